@@ -1,0 +1,103 @@
+//! The record that closes a session.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Denial, Ending, Outcome, Placement, Usage, Usd, WorkRef};
+
+/// The version of the report's JSON form.
+pub const REPORT_VERSION: u32 = 1;
+
+/// What a session did and cost. It is the session's `result.json` and the last line of `run --json`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "result")]
+#[non_exhaustive]
+pub struct Report {
+    /// [`REPORT_VERSION`] when it was written.
+    pub version: u32,
+    /// The session's id, which is also what resumes it.
+    pub id: String,
+    /// The backend that ran.
+    pub agent: String,
+    /// The model that answered, if known.
+    pub model: Option<String>,
+    /// Why it stopped.
+    #[serde(flatten)]
+    pub ending: Ending,
+    /// The agent's last message.
+    pub text: String,
+    /// How many replies the model gave.
+    pub turns: u32,
+    /// This run's own spend, or `None` when it is not known.
+    pub cost_usd: Option<Usd>,
+    /// This run's own tokens.
+    pub usage: Usage,
+    /// The verdict that the agent reported, if any.
+    pub outcome: Option<Outcome>,
+    /// The connections that were refused, each once.
+    pub denied: Vec<Denial>,
+    /// The answer as data, when a schema was given. It has been checked against that schema.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<serde_json::Value>,
+    /// The name of the profile.
+    pub role: String,
+    /// The work that the session was for.
+    #[serde(default, skip_serializing_if = "WorkRef::is_empty")]
+    pub work: WorkRef,
+    /// What enforced the grants.
+    pub placement: Placement,
+    /// What that placement does not hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_held: Vec<String>,
+    /// Whether a later run can continue this conversation.
+    pub resumable: bool,
+    /// The session that this one continued.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumed_from: Option<String>,
+    /// Things that went wrong without stopping the session.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
+    /// When the run began.
+    pub started_at: Timestamp,
+    /// How long it took, set-up included.
+    pub duration_ms: u64,
+    /// The directory with the session's records.
+    pub directory: PathBuf,
+}
+
+impl Report {
+    /// A report of a session that did nothing, to be filled in.
+    pub fn new(
+        id: impl Into<String>,
+        agent: impl Into<String>,
+        ending: Ending,
+        started_at: Timestamp,
+    ) -> Self {
+        Self {
+            version: REPORT_VERSION,
+            id: id.into(),
+            agent: agent.into(),
+            model: None,
+            ending,
+            text: String::new(),
+            turns: 0,
+            cost_usd: None,
+            usage: Usage::default(),
+            outcome: None,
+            denied: Vec::new(),
+            output: None,
+            role: String::new(),
+            work: WorkRef::default(),
+            placement: Placement::default(),
+            not_held: Vec::new(),
+            resumable: false,
+            resumed_from: None,
+            notices: Vec::new(),
+            started_at,
+            duration_ms: 0,
+            directory: PathBuf::new(),
+        }
+    }
+}
