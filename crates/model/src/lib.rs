@@ -1,0 +1,41 @@
+//! One message model over ten model APIs.
+//!
+//! A [`Model`] takes a [`Request`] and streams [`Delta`]s, which an [`Assembler`] turns into an
+//! [`AssistantMessage`].
+//!
+//! ```
+//! use agentcore_model::{Assembler, Delta, ModelInfo, StopReason};
+//!
+//! let mut reply = Assembler::new(&ModelInfo::new("local", "echo"));
+//! reply.push(&Delta::text("Hello, "));
+//! reply.push(&Delta::text("world"));
+//! let message = reply.finish();
+//! assert_eq!((message.text().as_str(), message.stop_reason), ("Hello, world", StopReason::Stop));
+//! ```
+
+mod api;
+mod backoff;
+mod block;
+mod delta;
+mod error;
+mod id;
+mod message;
+mod model;
+mod pricing;
+mod request;
+mod shared;
+
+pub use agentcore_types::{Effort, Price, Usage, Usd};
+pub use api::{UnknownApi, WireApi};
+pub use backoff::Backoff;
+pub use block::{Block, Media, MediaKind, MediaSource, ToolCall};
+pub use delta::{Assembler, Delta};
+pub use error::{ErrorClass, ModelError};
+pub use id::new_id;
+pub use message::{
+    AssistantMessage, Message, Origin, Prompt, Replay, Role, StopReason, ToolResultMessage,
+};
+pub use model::{DeltaStream, Model, ModelInfo};
+pub use pricing::{Pricing, Tier};
+pub use request::{CacheRetention, Options, Reasoning, Request, ToolChoice, ToolSpec};
+pub use shared::SharedMessage;
