@@ -71,8 +71,6 @@ pub struct Options {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reasoning {
-    /// Not at all, where the model allows that.
-    Off,
     /// A level, which becomes a token budget on APIs that take one.
     Effort(Effort),
     /// A token budget, which becomes a level on APIs that take one.
