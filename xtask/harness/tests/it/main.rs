@@ -1,0 +1,4 @@
+//! Tests of the harness itself.
+
+mod bench;
+mod isolation;
