@@ -111,4 +111,6 @@ pub enum DenialReason {
     NotGranted,
     /// The name is granted, but resolves to a private, loopback or link-local address that is not.
     PrivateAddress,
+    /// The host is the model's, which is reached only through the meter. No flag allows it.
+    ModelHost,
 }

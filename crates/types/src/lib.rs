@@ -31,5 +31,5 @@ pub use keyword::ParseError;
 pub use mcp::{McpServer, McpTransport};
 pub use outcome::{InvalidOutcome, Outcome, ValidOutcomes};
 pub use profile::{Effort, Placement, Profile, Tool, VcsLevel};
-pub use report::{REPORT_VERSION, Report};
+pub use report::{Attempt, REPORT_VERSION, Report};
 pub use work::WorkRef;

@@ -32,6 +32,12 @@ pub struct Report {
     pub turns: u32,
     /// This run's own spend, or `None` when it is not known.
     pub cost_usd: Option<Usd>,
+    /// Whether part of the spend is an estimate, because a reply broke off before its usage.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cost_estimated: bool,
+    /// What the agent itself says this attempt cost, if it says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_cost_usd: Option<Usd>,
     /// This run's own tokens.
     pub usage: Usage,
     /// The verdict that the agent reported, if any.
@@ -56,6 +62,9 @@ pub struct Report {
     /// The session that this one continued.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resumed_from: Option<String>,
+    /// Every attempt in order, when the run fell back to another profile. The spend above is then their sum.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<Attempt>,
     /// Things that went wrong without stopping the session.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
@@ -84,6 +93,8 @@ impl Report {
             text: String::new(),
             turns: 0,
             cost_usd: None,
+            cost_estimated: false,
+            agent_cost_usd: None,
             usage: Usage::default(),
             outcome: None,
             denied: Vec::new(),
@@ -94,10 +105,46 @@ impl Report {
             not_held: Vec::new(),
             resumable: false,
             resumed_from: None,
+            attempts: Vec::new(),
             notices: Vec::new(),
             started_at,
             duration_ms: 0,
             directory: PathBuf::new(),
+        }
+    }
+}
+
+/// One try at a run's prompt, with one profile.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// The id of its session.
+    pub id: String,
+    /// The name of its profile.
+    pub role: String,
+    /// The backend that ran.
+    pub agent: String,
+    /// The model that answered, if known.
+    pub model: Option<String>,
+    /// Why it stopped.
+    #[serde(flatten)]
+    pub ending: Ending,
+    /// Its own spend, or `None` when that is not known.
+    pub cost_usd: Option<Usd>,
+    /// Its own tokens.
+    pub usage: Usage,
+}
+
+impl From<&Report> for Attempt {
+    fn from(report: &Report) -> Self {
+        Self {
+            id: report.id.clone(),
+            role: report.role.clone(),
+            agent: report.agent.clone(),
+            model: report.model.clone(),
+            ending: report.ending.clone(),
+            cost_usd: report.cost_usd,
+            usage: report.usage,
         }
     }
 }
