@@ -1,0 +1,7 @@
+//! Our client against our server, and each against a peer written out line by line.
+#![allow(clippy::unwrap_used)]
+
+mod both;
+mod client;
+mod scripted;
+mod server;
