@@ -1,0 +1,75 @@
+//! The preset of system paths.
+
+/// What [`Grants::system`](crate::Grants::system) makes readable: programs, libraries, and the configuration
+/// that loaders, compilers and TLS clients read. Those that a host lacks are skipped.
+///
+/// `/etc` is listed piece by piece because it also holds keys and password hashes.
+#[cfg(not(target_os = "macos"))]
+pub const SYSTEM_PATHS: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+    "/sys/devices/system/cpu",
+    "/sys/fs/cgroup",
+    "/etc/alternatives",
+    "/etc/ca-certificates",
+    "/etc/crypto-policies",
+    "/etc/debian_version",
+    "/etc/fonts",
+    "/etc/group",
+    "/etc/host.conf",
+    "/etc/hosts",
+    "/etc/java",
+    "/etc/java-8-openjdk",
+    "/etc/java-11-openjdk",
+    "/etc/java-17-openjdk",
+    "/etc/java-21-openjdk",
+    "/etc/java-25-openjdk",
+    "/etc/ld.so.cache",
+    "/etc/ld.so.conf",
+    "/etc/ld.so.conf.d",
+    "/etc/localtime",
+    "/etc/maven/logging",
+    "/etc/maven/m2.conf",
+    "/etc/mime.types",
+    "/etc/nsswitch.conf",
+    "/etc/os-release",
+    "/etc/passwd",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/cert.pem",
+    "/etc/pki/tls/certs",
+    "/etc/pki/tls/openssl.cnf",
+    "/etc/protocols",
+    "/etc/resolv.conf",
+    "/etc/services",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+    "/etc/terminfo",
+];
+
+/// What [`Grants::system`](crate::Grants::system) makes readable: programs, libraries, the developer tools,
+/// and the resolver, certificate and time-zone files. Those that a host lacks are skipped.
+#[cfg(target_os = "macos")]
+pub const SYSTEM_PATHS: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/System",
+    "/Applications/Xcode.app",
+    "/Library/Developer/CommandLineTools",
+    "/etc/hosts",
+    "/etc/localtime",
+    "/etc/protocols",
+    "/etc/resolv.conf",
+    "/etc/services",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/openssl.cnf",
+    "/var/db/timezone",
+    "/var/select",
+];
