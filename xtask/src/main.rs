@@ -2,15 +2,22 @@
 
 #![expect(clippy::print_stderr, reason = "this is a command")]
 
+mod bench;
+mod check;
 mod process;
+mod test;
 mod tools;
+mod workspace;
 
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 use harness::Isolation;
+
+use crate::workspace::Workspace;
 
 /// Repository chores.
 #[derive(Parser)]
@@ -18,6 +25,28 @@ use harness::Isolation;
 enum Task {
     /// Install the pinned agents and tools under target/tools
     Tools,
+    /// Run every test, and list those that this host cannot run
+    Test {
+        /// Passed to `cargo test`, such as a name to filter by or `-p PACKAGE`
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<String>,
+    },
+    /// Run the formatter, the linters and the repository's own rules
+    Check {
+        /// Run only these
+        steps: Vec<check::Step>,
+    },
+    /// Measure our code beside its peers
+    Bench {
+        /// Run only this benchmark
+        name: Option<String>,
+        /// Print one JSON object for each comparison
+        #[arg(long)]
+        json: bool,
+        /// Multiply each workload's size
+        #[arg(long, value_name = "N", default_value = "1")]
+        scale: NonZeroUsize,
+    },
     /// Run a command with only loopback, a throwaway home and dummy keys
     Isolated {
         /// When run as root, use a uid that has no account
@@ -40,6 +69,11 @@ fn run(task: Task) -> Result<ExitCode> {
     tools::install_all()?;
     match task {
         Task::Tools => {}
+        Task::Test { arguments } => test::run_all(&Workspace::load()?, &arguments)?,
+        Task::Check { steps } => check::run_all(&Workspace::load()?, &steps)?,
+        Task::Bench { name, json, scale } => {
+            bench::run_all(&Workspace::load()?, name.as_deref(), json, scale)?
+        }
         Task::Isolated { ordinary_user, command } => {
             let isolation =
                 if ordinary_user { Isolation::new().ordinary_user() } else { Isolation::new() };

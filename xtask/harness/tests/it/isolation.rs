@@ -73,6 +73,23 @@ fn the_ordinary_user_reaches_below_private_directories() {
 }
 
 #[test]
+fn an_agent_installed_on_the_system_is_hidden() {
+    isolated(|| {
+        // Plants one, in a mount namespace of its own, and runs the test that looks for any.
+        let script = "mount -t tmpfs tmpfs /usr/local/bin && cp /bin/true /usr/local/bin/claude \
+            && \"$0\" the_body_sees_only_loopback";
+        let output = Command::new("unshare")
+            .args(["--map-root-user", "--mount", "sh", "-c", script])
+            .arg(env::current_exe().unwrap())
+            .env_clear()
+            .env("PATH", tools::path())
+            .output()
+            .unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
+    });
+}
+
+#[test]
 fn each_call_runs_its_own_body() {
     for name in ["first", "second"] {
         Isolation::new().env("CALL", name).run(|| assert_eq!(env::var("CALL").unwrap(), name));
