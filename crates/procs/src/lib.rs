@@ -1,0 +1,33 @@
+//! Start, own, find and stop whole process trees.
+//!
+//! A [`Tree`] is a command and all that it starts, including what calls `setsid` or forks twice. None of it
+//! outlives the command, the handle, or the process that holds the handle.
+//!
+//! ```
+//! use agentcore_procs::{Command, Stdio};
+//! use tokio::io::AsyncReadExt;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let script = "sleep 600 & echo started";
+//! let mut tree = Command::new("sh").args(["-c", script]).stdout(Stdio::Piped).spawn().await?;
+//!
+//! let mut output = String::new();
+//! tree.stdout.take().ok_or("no pipe")?.read_to_string(&mut output).await?;
+//! assert_eq!(output, "started\n");
+//! assert!(tree.wait().await?.success()); // and `sleep` is gone
+//! # Ok(()) }
+//! ```
+
+mod command;
+mod error;
+mod tree;
+
+#[cfg(target_os = "linux")]
+pub mod linux;
+#[cfg(target_os = "linux")]
+use linux as platform;
+
+pub use command::{Command, Stdio};
+pub use error::SpawnError;
+pub use tree::{Killer, PipeReader, PipeWriter, Signal, Tree};
