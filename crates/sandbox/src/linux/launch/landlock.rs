@@ -1,0 +1,125 @@
+//! Landlock, as a second wall. The mounts decide what can be seen, so one rule lets all of that be read.
+//! Landlock adds what mounts cannot hold: sockets, pipes and devices in read-only mounts, files reached through
+//! a descriptor, and tracing or signalling processes outside.
+//!
+//! The rules are added in the child, where the mounts are, so this uses the system calls and no library that allocates.
+
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use agentcore_procs::linux::checked;
+use rustix::fs::{self, FileType, OFlags};
+use rustix::io;
+
+const EXECUTE: u64 = 1;
+const WRITE_FILE: u64 = 1 << 1;
+const READ_FILE: u64 = 1 << 2;
+const READ_DIR: u64 = 1 << 3;
+const MAKE_DEVICES: u64 = 1 << 6 | 1 << 11;
+const TRUNCATE: u64 = 1 << 14;
+const IOCTL_DEV: u64 = 1 << 15;
+const RESOLVE_UNIX: u64 = 1 << 16;
+/// The rights that mean something for a single file.
+const ON_FILES: u64 = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX;
+const SCOPE_SIGNAL: u64 = 1 << 1;
+const ASK_VERSION: u32 = 1;
+const RULE_PATH_BENEATH: u32 = 1;
+
+#[repr(C)]
+struct RulesetAttributes {
+    handled_files: u64,
+    handled_network: u64,
+    scoped: u64,
+}
+
+#[repr(C, packed)]
+struct PathBeneath {
+    allowed: u64,
+    parent: i32,
+}
+
+/// The version of the kernel's interface, or 0.
+pub(crate) fn version() -> u32 {
+    // SAFETY: asking for the version takes no pointer.
+    let version =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) };
+    version.try_into().unwrap_or(0)
+}
+
+pub(super) struct Ruleset {
+    fd: OwnedFd,
+    attributes: RulesetAttributes,
+}
+
+impl Ruleset {
+    pub(super) fn new() -> io::Result<Self> {
+        let version = version();
+        let rights = match version {
+            ..=2 => 14,
+            3..=4 => 15,
+            5..=8 => 16,
+            9.. => 17,
+        };
+        let attributes = RulesetAttributes {
+            handled_files: (1 << rights) - 1,
+            handled_network: 0,
+            scoped: if version >= 6 { SCOPE_SIGNAL } else { 0 },
+        };
+        // SAFETY: the pointer leads to attributes of the size given, and the new descriptor has no other owner.
+        let fd = unsafe {
+            let size = size_of_val(&attributes);
+            let fd = libc::syscall(libc::SYS_landlock_create_ruleset, &attributes, size, 0);
+            OwnedFd::from_raw_fd(checked(fd)? as i32)
+        };
+        Ok(Self { fd, attributes })
+    }
+
+    pub(super) fn scopes_signals(&self) -> bool {
+        self.attributes.scoped & SCOPE_SIGNAL != 0
+    }
+
+    pub(super) fn allow_reading(&self, directory: BorrowedFd<'_>) -> io::Result<()> {
+        self.allow(directory, EXECUTE | READ_FILE | READ_DIR)
+    }
+
+    pub(super) fn allow_writing(&self, path: BorrowedFd<'_>) -> io::Result<()> {
+        let is_directory = FileType::from_raw_mode(fs::fstat(path)?.st_mode).is_dir();
+        self.allow(path, if is_directory { !MAKE_DEVICES } else { ON_FILES })
+    }
+
+    /// Lets `/dev/stdout` and its kin be opened, in the direction in which the stream is open already.
+    pub(super) fn allow_reopening(&self, stream: BorrowedFd<'_>) {
+        let (Ok(flags), Ok(found)) = (fs::fcntl_getfl(stream), fs::fstat(stream)) else { return };
+        if FileType::from_raw_mode(found.st_mode).is_dir() || flags.contains(OFlags::PATH) {
+            return;
+        }
+        let rights = match flags & OFlags::RWMODE {
+            OFlags::RDONLY => READ_FILE,
+            OFlags::WRONLY => WRITE_FILE | TRUNCATE,
+            _ => READ_FILE | WRITE_FILE | TRUNCATE,
+        };
+        // Pipes and sockets take no rule, and need none.
+        let _ = self.allow(stream, rights | IOCTL_DEV);
+    }
+
+    fn allow(&self, path: BorrowedFd<'_>, rights: u64) -> io::Result<()> {
+        let allowed = rights & self.attributes.handled_files;
+        let rule = PathBeneath { allowed, parent: path.as_raw_fd() };
+        // SAFETY: the pointer leads to a rule of the type given.
+        let added = unsafe {
+            libc::syscall(
+                libc::SYS_landlock_add_rule,
+                self.fd.as_raw_fd(),
+                RULE_PATH_BENEATH,
+                &rule,
+                0,
+            )
+        };
+        checked(added).map(drop)
+    }
+
+    pub(super) fn enforce(&self) -> io::Result<()> {
+        // SAFETY: the call takes no pointer.
+        checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.fd.as_raw_fd(), 0) })
+            .map(drop)
+    }
+}

@@ -1,0 +1,78 @@
+//! The system calls of a launch. Whatever returns a [`Step`] runs in a child that shares our memory,
+//! and so must not allocate, lock or panic.
+#![expect(unsafe_code, reason = "confining a child before it executes needs raw system calls")]
+
+mod landlock;
+mod mounts;
+mod seccomp;
+mod shared;
+
+use std::ffi::CString;
+use std::sync::Arc;
+
+use agentcore_procs::Command;
+use agentcore_procs::linux::{Confinement, Context, Step};
+use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
+
+pub(super) use self::landlock::version as landlock_version;
+pub(super) use self::mounts::FIND;
+pub(super) use self::seccomp::is_available as has_seccomp;
+pub(super) use self::shared::{Shared, try_namespaces};
+
+use self::landlock::Ruleset;
+use self::seccomp::Filter;
+use super::plan::Plan;
+use crate::Error;
+
+/// All that one launch needs, ready for use in a child.
+pub(super) struct Launch {
+    shared: Arc<Shared>,
+    plan: Arc<Plan>,
+    ruleset: Ruleset,
+    filter: Filter,
+    /// The path of a shared terminal.
+    terminal: Option<CString>,
+}
+
+impl Launch {
+    pub(super) fn new(
+        command: &Command,
+        shared: Arc<Shared>,
+        plan: Arc<Plan>,
+    ) -> Result<Self, Error> {
+        mounts::make_private_nodes(&plan)?;
+        let ruleset = Ruleset::new().map_err(|e| Error::setup("create a Landlock ruleset", e))?;
+        command.open_streams().for_each(|stream| ruleset.allow_reopening(stream));
+        let terminal = command.shared_terminal();
+        let filter = Filter::new(&seccomp::Situation {
+            root: rustix::process::geteuid().is_root(),
+            group_is_exposed: terminal.is_some() && !ruleset.scopes_signals(),
+        });
+        let terminal = terminal.and_then(|fd| rustix::termios::ttyname(fd, Vec::new()).ok());
+        Ok(Self { shared, plan, ruleset, filter, terminal })
+    }
+}
+
+// SAFETY: both methods only make system calls on what `Launch::new` prepared.
+unsafe impl Confinement for Launch {
+    fn join(&self) -> Step<'_> {
+        self.shared.join()
+    }
+
+    fn confine(&self) -> Step<'_> {
+        mounts::enter(&self.plan, &self.ruleset, self.terminal.as_deref())?;
+        drop_privileges().doing("drop privileges")?;
+        self.ruleset.enforce().doing("apply Landlock")?;
+        self.filter.install().doing("apply the seccomp filter")
+    }
+}
+
+fn drop_privileges() -> rustix::io::Result<()> {
+    // Otherwise user 0 would get every capability back from `execve`.
+    let no_root = CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED;
+    thread::set_capabilities_secure_bits(no_root)?;
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    thread::set_capabilities(None, sets)?;
+    thread::set_no_new_privs(true)
+}

@@ -1,0 +1,156 @@
+//! The session's file system as a list of steps, worked out beforehand because a child may not allocate.
+//!
+//! The launch mounts a small tmpfs, the *stage*, and makes in it the session's root directory and the empty
+//! files and directories that hide things. Each is then bound, read-only, where it belongs.
+
+mod tree;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use agentcore_grants::Policy;
+
+use self::tree::{Entry, Tree};
+use crate::{Error, Setup};
+
+#[derive(Debug, Default)]
+pub(super) struct Plan {
+    /// What to make in the stage, parents first.
+    pub(super) stage: Vec<(CString, Node)>,
+    /// Mount points and links to make in the session's private directories, by directory.
+    pub(super) private: BTreeMap<PathBuf, BTreeMap<PathBuf, Node>>,
+    /// Parents first.
+    pub(super) mounts: Vec<Mount>,
+    /// Paths of the host whose replacement would undo a mount.
+    pub(super) watched: BTreeSet<PathBuf>,
+    /// The value of `TMPDIR`.
+    pub(super) temp: PathBuf,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Node {
+    Directory,
+    File(Content),
+    Link(CString),
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Content {
+    Empty,
+    Text(String),
+    Script(&'static str),
+}
+
+#[derive(Debug)]
+pub(super) struct Mount {
+    /// From the stage.
+    pub(super) target: CString,
+    /// As the session and its user know it.
+    pub(super) name: CString,
+    pub(super) source: Source,
+    pub(super) usage: Usage,
+}
+
+#[derive(Debug)]
+pub(super) enum Source {
+    Host { path: CString, identity: Option<(u64, u64)> },
+    Stage(CString),
+    Fresh(FileSystem),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum FileSystem {
+    Processes,
+    Terminals,
+    SharedMemory,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Usage {
+    Read,
+    Write,
+    /// The device can be read, and its node cannot be changed.
+    ReadDevice,
+    /// The device can be read and written, and its node cannot be changed.
+    Device,
+}
+
+/// Where in the stage the session's root is assembled.
+pub(super) const ROOT: &CStr = c"root";
+
+impl Plan {
+    pub(super) fn new(policy: &Policy, setup: &Setup) -> Result<Self, Error> {
+        let tree = Tree::new(policy, setup)?;
+        let mut plan = Self::default();
+        let mut stage = BTreeMap::from([(PathBuf::from("root"), Node::Directory)]);
+        let mut staged: BTreeMap<&Path, PathBuf> = BTreeMap::new();
+
+        for (number, (path, entry)) in tree.entries.iter().enumerate() {
+            let own_node = match entry {
+                Entry::Made(node) => Some(node.clone()),
+                _ => None,
+            };
+            let mount_point = || match entry.is_directory() {
+                true => Node::Directory,
+                false => Node::File(Content::Empty),
+            };
+            match tree.around(path) {
+                Some((outer, Entry::Made(_), within)) => {
+                    let place = staged[outer].join(within);
+                    add(&mut stage, &place, own_node.clone().unwrap_or_else(mount_point));
+                    if own_node.is_some() {
+                        staged.insert(path, place);
+                        continue;
+                    }
+                }
+                Some((_, Entry::Private { source, .. }, within)) => {
+                    let nodes = plan.private.entry(source.clone()).or_default();
+                    if let Entry::Made(link @ Node::Link(_)) = entry {
+                        add(nodes, within, link.clone());
+                        continue;
+                    }
+                    add(nodes, within, mount_point());
+                }
+                _ => {}
+            }
+
+            let host = |path: &Path, identity| Source::Host { path: c_path(path), identity };
+            let (source, usage) = match entry {
+                Entry::Host { source, usage, identity, .. } => (host(source, *identity), *usage),
+                Entry::Private { source, identity } => {
+                    (host(source, Some(*identity)), Usage::Write)
+                }
+                Entry::Fresh(FileSystem::Processes) => {
+                    (Source::Fresh(FileSystem::Processes), Usage::Read)
+                }
+                Entry::Fresh(other) => (Source::Fresh(*other), Usage::Write),
+                Entry::Made(node) => {
+                    let place = PathBuf::from(number.to_string());
+                    stage.insert(place.clone(), node.clone());
+                    let source = Source::Stage(c_path(&place));
+                    staged.insert(path, place);
+                    (source, Usage::Read)
+                }
+            };
+            let target: PathBuf = Path::new("root").iter().chain(path.iter().skip(1)).collect();
+            plan.mounts.push(Mount { target: c_path(&target), name: c_path(path), source, usage });
+        }
+        plan.stage = stage.into_iter().map(|(path, node)| (c_path(&path), node)).collect();
+        (plan.watched, plan.temp) = (tree.watched, tree.temp);
+        Ok(plan)
+    }
+}
+
+fn add(nodes: &mut BTreeMap<PathBuf, Node>, path: &Path, node: Node) {
+    for parent in path.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty()) {
+        nodes.entry(parent.to_owned()).or_insert(Node::Directory);
+    }
+    nodes.insert(path.to_owned(), node);
+}
+
+/// No file has a NUL in its name, and the empty path that stands for such a name cannot be opened.
+pub(super) fn c_path(path: &Path) -> CString {
+    CString::new(path.as_os_str().as_bytes()).unwrap_or_default()
+}

@@ -1,0 +1,144 @@
+//! Choosing what enforces a policy. The choice and its declaration are pure functions.
+
+use agentcore_grants::{Access, Origin, Placement, Policy, Refusal, RefusalKind, VcsLevel};
+use serde::Serialize;
+
+use crate::{Abilities, Area, Declaration, Part};
+
+/// Before this version of Landlock, a confined process cannot move a file between directories.
+const OLDEST_LANDLOCK: u32 = 2;
+/// From this version, Landlock decides which sockets can be reached by path.
+const LANDLOCK_WITH_SOCKETS: u32 = 9;
+const OR_UNCONFINED: &str = "or run with nothing held back (--sandbox none)";
+
+/// A way to enforce a placement.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Mechanism {
+    /// Linux namespaces, with Landlock and seccomp on top.
+    Namespaces,
+    /// Nothing but ownership of the process tree.
+    Unconfined,
+}
+
+/// Says whether this host can hold `policy`, and how. It writes nothing and runs no program.
+pub async fn check(policy: &Policy) -> Result<Declaration, Refusal> {
+    let host = match policy.placement() {
+        Placement::Os => Abilities::probe().await,
+        _ => Abilities::assumed(),
+    };
+    Ok(Mechanism::choose(policy, &host)?.declare(policy, &host))
+}
+
+impl Mechanism {
+    /// The mechanism that holds all of `policy` on `host`.
+    pub fn choose(policy: &Policy, host: &Abilities) -> Result<Self, Refusal> {
+        let chosen = match policy.placement() {
+            Placement::None => Ok(Self::Unconfined),
+            Placement::Os => namespaces_can_hold(policy, host).map(|()| Self::Namespaces),
+            other => Err(unsupported(
+                format!("the placement {other} is not supported"),
+                "use the placement os (--sandbox os)",
+            )),
+        };
+        chosen.map_err(|refusal| refusal.for_profile(policy.profile()))
+    }
+
+    /// What it holds of `policy` on `host`.
+    pub fn declare(self, policy: &Policy, host: &Abilities) -> Declaration {
+        let (parts, limits) = match self {
+            Self::Namespaces => (namespace_parts(policy, host), namespace_limits(policy, host)),
+            Self::Unconfined => {
+                use Area::{Files, Lifetime, Network, Processes, SystemCalls, VersionControl};
+                let open = [Files, VersionControl, Network, Processes, SystemCalls].map(Part::open);
+                let keeper = Part::held(Lifetime, "a keeper process that adopts orphans");
+                let limits = vec![
+                    "The session can read the supervisor's environment and files, and so its keys.",
+                    "A process survives if the session kills the keeper, starts it as another user, or has a service start it.",
+                ];
+                (open.into_iter().chain([keeper]).collect(), limits)
+            }
+        };
+        let limits = limits.into_iter().map(str::to_owned).collect();
+        Declaration { placement: policy.placement(), mechanism: self, parts, limits }
+    }
+}
+
+fn unsupported(cause: impl Into<String>, remedy: impl Into<String>) -> Refusal {
+    Refusal::new(RefusalKind::Unsupported, cause, remedy)
+}
+
+fn namespaces_can_hold(policy: &Policy, host: &Abilities) -> Result<(), Refusal> {
+    if !host.linux {
+        return Err(unsupported(
+            "the placement os is supported only on Linux",
+            format!("use a Linux host, {OR_UNCONFINED}"),
+        ));
+    }
+    if let Some(failure) = &host.namespace_failure {
+        return Err(unsupported(
+            format!("this host does not let a sandbox have namespaces: {failure}"),
+            format!(
+                "allow unprivileged user namespaces (on Ubuntu, sysctl kernel.apparmor_restrict_unprivileged_userns=0; \
+                 elsewhere, user.max_user_namespaces above 0; in a container, no seccomp profile and an unmasked /proc), {OR_UNCONFINED}"
+            ),
+        ));
+    }
+    if host.landlock < OLDEST_LANDLOCK || !host.seccomp {
+        let missing = if host.seccomp { "Landlock version 2" } else { "a seccomp filter" };
+        return Err(unsupported(
+            format!("this host cannot apply {missing}"),
+            format!(
+                "use Linux 5.19 or later on x86-64 or arm64, with landlock in its lsm= list, {OR_UNCONFINED}"
+            ),
+        ));
+    }
+    let provided = policy.mounts().map(|mount| mount.target()).find(|target| {
+        target.starts_with("/proc") || target.starts_with("/dev/pts") || *target == "/dev"
+    });
+    provided.map_or(Ok(()), |target| {
+        Err(unsupported(
+            format!("{target:?} cannot be granted or hidden: the sandbox has its own"),
+            "remove that grant",
+        ))
+    })
+}
+
+fn namespace_parts(policy: &Policy, host: &Abilities) -> Vec<Part> {
+    let vcs = match policy.vcs() {
+        VcsLevel::None => "mounts that hide metadata and replace the programs",
+        _ => "mounts that hide metadata or replace it with a private view",
+    };
+    vec![
+        Part::held(Area::Files, format!("a mount namespace and Landlock (ABI {})", host.landlock)),
+        Part::held(Area::VersionControl, vcs),
+        Part::held(Area::Network, "a network namespace with only a loopback"),
+        Part::held(Area::Processes, "user, PID and IPC namespaces"),
+        Part::held(Area::SystemCalls, "a seccomp filter, and no capabilities"),
+        Part::held(Area::Lifetime, "a PID namespace that ends with the supervisor"),
+    ]
+}
+
+fn namespace_limits(policy: &Policy, host: &Abilities) -> Vec<&'static str> {
+    let masks = policy.mounts().any(|mount| {
+        let hides = mount.access() == Access::Hidden && mount.origin() == Origin::Granted;
+        hides && mount.target().parent().is_some_and(|parent| policy.reads(parent))
+    });
+    let limits = [
+        (true, "Memory, processor time, disk space and the number of processes are not limited."),
+        (
+            masks,
+            "If the host replaces a hidden path, the session is killed, and can read the new file until it is.",
+        ),
+        (
+            host.landlock < LANDLOCK_WITH_SOCKETS,
+            "A socket in a read-only path is reachable if it is in an installation, or was made after the grants were checked.",
+        ),
+        (
+            host.root,
+            "The session is root, and reads root's own files in the paths that it is granted.",
+        ),
+    ];
+    limits.into_iter().filter_map(|(applies, limit)| applies.then_some(limit)).collect()
+}
