@@ -23,6 +23,8 @@ pub struct Profile {
     pub effort: Option<Effort>,
     /// The provider's endpoint, as its own SDK takes it.
     pub base_url: Option<String>,
+    /// The wire API, such as `openai-completions`, in place of the provider's usual one.
+    pub api: Option<String>,
     /// The model's price, in place of the price table's.
     pub price: Option<Price>,
     /// The most model replies that a run may take.
@@ -39,6 +41,8 @@ pub struct Profile {
     pub disallowed_tools: Vec<String>,
     /// MCP servers by name.
     pub mcp_servers: BTreeMap<String, McpServer>,
+    /// Skills to offer: folders, or `URL[@REF][#DIR]` of a git repository.
+    pub skills: Vec<String>,
     /// What enforces the grants.
     pub placement: Placement,
     /// The access to version control that it wants. Without one, whatever is granted.
@@ -54,6 +58,11 @@ impl Profile {
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(45 * 60);
     /// The longest silence of a run whose profile sets none. A long build is silent, so it is generous.
     pub const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
+    /// The name under which its sessions are reported: its own, else its agent's.
+    pub fn role(&self) -> &str {
+        if self.name.is_empty() { &self.agent } else { &self.name }
+    }
 
     /// The defaults for one agent, named after it.
     pub fn new(agent: impl Into<String>) -> Self {
