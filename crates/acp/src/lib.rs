@@ -1,5 +1,5 @@
 //! The Agent Client Protocol (version 1) as [`Client`] and as [`Server`]. Both speak
-//! [`Event`](agentcore_types::Event).
+//! [`Event`](agentcore_types::Event). [`ClientMachine`] is the client without its I/O.
 //!
 //! ```
 //! use agentcore_acp::{
@@ -61,7 +61,7 @@ mod rpc;
 mod schema;
 mod server;
 
-pub use client::{Client, History, PendingAnswer, Update, Updates};
+pub use client::{Client, ClientMachine, Effect, History, PendingAnswer, Reply, Update, Updates};
 pub use data::{
     AgentInfo, Answer, Choice, Content, Decision, Past, PermissionRequest, SessionInfo, Setting,
     Setup, Steering, StopReason, ToolKind,

@@ -1,29 +1,31 @@
 //! Drives an agent.
 
-mod inbox;
+mod machine;
 mod translate;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
-use agentcore_types::{Event, McpTransport};
+use agentcore_types::Event;
 use futures::{FutureExt, Sink, SinkExt, Stream, StreamExt};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 
-use self::inbox::{Inbox, Owed, Waiting};
+pub use self::machine::{ClientMachine, Effect, Reply};
 use crate::lines::{self, Line, MAX_LINE_BYTES, QUEUE};
-use crate::rpc::{self, lock};
+use crate::rpc::lock;
 use crate::{
     AgentInfo, Answer, Content, Decision, Error, Past, PermissionRequest, SessionInfo, Setting,
-    Setup, Steering, ToolKind, schema,
+    Setup, Steering, ToolKind,
 };
+
+const MATCHES: &str = "the machine answers each kind of request with its own kind of reply";
 
 /// One event from the agent.
 #[derive(Debug, Clone, PartialEq)]
@@ -81,13 +83,30 @@ impl Stream for Updates {
 /// The answer to a prompt that has been sent. It is ready by the time of its [`Event::Settled`],
 /// and may be dropped.
 #[derive(Debug)]
-pub struct PendingAnswer(oneshot::Receiver<Result<Answer, Error>>);
+pub struct PendingAnswer(oneshot::Receiver<Result<Reply, Error>>);
 
 impl Future for PendingAnswer {
     type Output = Result<Answer, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll_unpin(cx).map(|answer| answer.unwrap_or(Err(Error::Closed)))
+        self.0.poll_unpin(cx).map(|reply| match reply.unwrap_or(Err(Error::Closed))? {
+            Reply::Answered(answer) => Ok(answer),
+            _ => unreachable!("{MATCHES}"),
+        })
+    }
+}
+
+#[derive(Default)]
+struct State {
+    machine: ClientMachine,
+    replies: HashMap<u64, oneshot::Sender<Result<Reply, Error>>>,
+    /// The callbacks that are running, by the id of their permission request.
+    deciding: HashMap<Value, AbortHandle>,
+}
+
+impl State {
+    fn withdraw(&mut self, id: &Value) {
+        self.deciding.remove(id).inspect(AbortHandle::abort);
     }
 }
 
@@ -97,7 +116,7 @@ impl Future for PendingAnswer {
 /// [`Updates`] as well stops all work on the connection.
 #[derive(Clone)]
 pub struct Client {
-    inbox: Arc<Mutex<Inbox>>,
+    state: Arc<Mutex<State>>,
     outbox: mpsc::Sender<String>,
     _tasks: Arc<JoinSet<()>>,
 }
@@ -154,32 +173,29 @@ impl Client {
         F: Future<Output = Decision> + Send + 'static,
         W: Future<Output = ()> + Send + 'static,
     {
-        let inbox = Arc::<Mutex<Inbox>>::default();
+        let state = Arc::<Mutex<State>>::default();
         let (outbox, outgoing) = mpsc::channel(QUEUE);
         let (updates, queue) = mpsc::channel(QUEUE);
         let mut tasks = JoinSet::new();
         tasks.spawn(write(outgoing));
-        tasks.spawn(read(input, inbox.clone(), outbox.downgrade(), updates, decide));
+        tasks.spawn(read(input, state.clone(), outbox.downgrade(), updates, decide));
         let tasks = Arc::new(tasks);
-        (Self { inbox, outbox, _tasks: tasks.clone() }, Updates { queue, _tasks: tasks })
+        (Self { state, outbox, _tasks: tasks.clone() }, Updates { queue, _tasks: tasks })
     }
 
     /// Agrees on the protocol and learns what the agent offers. Call it first.
     pub async fn initialize(&self) -> Result<AgentInfo, Error> {
-        let params = json!({
-            "protocolVersion": 1,
-            "clientCapabilities": {},
-            "clientInfo": { "name": "agentcore", "version": env!("CARGO_PKG_VERSION") },
-        });
-        let agent = schema::decode_info(&self.call("initialize", params, Waiting::Plain).await?)?;
-        lock(&self.inbox).agent = agent.clone();
+        let Reply::Initialized(agent) = self.call(ClientMachine::initialize).await? else {
+            unreachable!("{MATCHES}")
+        };
         Ok(agent)
     }
 
     /// Opens a new session.
     pub async fn new_session(&self, setup: &Setup) -> Result<SessionInfo, Error> {
-        let (id, answer) = self.call("session/new", self.setup(setup)?, Waiting::New).await?;
-        schema::decode_session(id, &answer)
+        let reply = self.call(|machine, out| machine.new_session(setup, out)).await?;
+        let Reply::Opened(session, _) = reply else { unreachable!("{MATCHES}") };
+        Ok(session)
     }
 
     /// Opens the earlier session `id`.
@@ -188,18 +204,14 @@ impl Client {
         id: &str,
         setup: &Setup,
     ) -> Result<(SessionInfo, History), Error> {
-        self.require(|agent| (!agent.load).then_some("loading a session"))?;
-        let mut params = self.setup(setup)?;
-        params["sessionId"] = id.into();
-        let waiting = |reply| Waiting::Load(id.into(), reply);
-        let (answer, history) = self.call("session/load", params, waiting).await?;
-        Ok((schema::decode_session(id.to_owned(), &answer)?, history))
+        let reply = self.call(|machine, out| machine.load_session(id, setup, out)).await?;
+        let Reply::Opened(session, history) = reply else { unreachable!("{MATCHES}") };
+        Ok((session, history))
     }
 
     /// Switches the session to one of its modes.
     pub async fn set_mode(&self, session: &str, mode: &str) -> Result<(), Error> {
-        let params = json!({ "sessionId": session, "modeId": mode });
-        self.call("session/set_mode", params, Waiting::Plain).await.map(drop)
+        self.call(|machine, out| machine.set_mode(session, mode, out)).await.map(drop)
     }
 
     /// Sets an option to a string or a boolean, and gives all options as they now are.
@@ -209,134 +221,112 @@ impl Client {
         option: &str,
         value: impl Into<Value>,
     ) -> Result<BTreeMap<String, Setting>, Error> {
-        let mut params = json!({ "sessionId": session, "configId": option, "value": value.into() });
-        if params["value"].is_boolean() {
-            params["type"] = "boolean".into();
-        }
-        let answer = self.call("session/set_config_option", params, Waiting::Plain).await?;
-        Ok(schema::decode_session(session.to_owned(), &answer)?.options)
+        let reply = self.call(|it, out| it.set_option(session, option, value.into(), out)).await?;
+        let Reply::Set(options) = reply else { unreachable!("{MATCHES}") };
+        Ok(options)
     }
 
     /// Sends a prompt, and returns as soon as it is on its way.
     pub async fn prompt(&self, session: &str, prompt: &[Content]) -> Result<PendingAnswer, Error> {
-        self.require(|agent| agent.refuses(prompt))?;
-        let waiting = |reply| Waiting::Prompt(session.into(), reply);
-        let params = schema::encode_prompt(session, prompt);
-        self.send("session/prompt", params, waiting).await.map(PendingAnswer)
+        self.send(|machine, out| machine.prompt(session, prompt, out)).await.map(PendingAnswer)
     }
 
     /// Gives further input to the prompt that is running.
     pub async fn steer(&self, session: &str, input: &[Content]) -> Result<Steering, Error> {
-        self.require(|agent| (!agent.steer).then_some("steering").or(agent.refuses(input)))?;
-        let mut params = schema::encode_prompt(session, input);
-        // Otherwise an idle agent may start a turn that no request waits for.
-        params["_meta"] = json!({ "steering": { "idleBehavior": "promptRequired" } });
-        let answer: Value = schema::result(&self.call(rpc::STEER, params, Waiting::Plain).await?)?;
-        match answer["outcome"].as_str() {
-            Some("injected" | "startedNewTurn") => Ok(Steering::Taken),
-            Some("promptRequired") => Ok(Steering::TooLate),
-            _ => Err(Error::Malformed(format!("unknown outcome of steering: {answer}"))),
-        }
+        let reply = self.call(|machine, out| machine.steer(session, input, out)).await?;
+        let Reply::Steered(steering) = reply else { unreachable!("{MATCHES}") };
+        Ok(steering)
     }
 
     /// Asks the agent to stop its prompt, and withdraws the permission requests that wait. The
     /// prompt still gets its one answer.
     pub async fn cancel(&self, session: &str) -> Result<(), Error> {
-        let slot = self.outbox.reserve().await.map_err(|_| Error::Closed)?;
-        // The agent hears of the cancel first, or it would take a withdrawal for a rejection.
-        let inbox = lock(&self.inbox);
-        slot.send(rpc::notification("session/cancel", &json!({ "sessionId": session })));
-        inbox.cancel(session);
+        let mut out = Vec::new();
+        lock(&self.state).machine.cancel(session, &mut out);
+        for effect in out {
+            match effect {
+                Effect::Send(line) => self.outbox.send(line).await.map_err(|_| Error::Closed)?,
+                Effect::Withdrawn(id) => lock(&self.state).withdraw(&id),
+                _ => {}
+            }
+        }
         Ok(())
     }
 
-    fn require(&self, lacks: impl FnOnce(&AgentInfo) -> Option<&'static str>) -> Result<(), Error> {
-        lacks(&lock(&self.inbox).agent).map_or(Ok(()), |what| Err(Error::Unsupported(what)))
-    }
-
-    fn setup(&self, setup: &Setup) -> Result<Value, Error> {
-        let mut transports = setup.mcp_servers.values().map(|server| &server.transport);
-        let has_http = transports.any(|it| matches!(it, McpTransport::Http { .. }));
-        self.require(|agent| (has_http && !agent.http_mcp).then_some("MCP over HTTP"))?;
-        Ok(schema::encode_setup(setup)?)
-    }
-
-    async fn send<T>(
+    async fn send(
         &self,
-        method: &str,
-        params: Value,
-        waiting: impl FnOnce(oneshot::Sender<T>) -> Waiting,
-    ) -> Result<oneshot::Receiver<T>, Error> {
+        request: impl FnOnce(&mut ClientMachine, &mut Vec<Effect>) -> Result<u64, Error>,
+    ) -> Result<oneshot::Receiver<Result<Reply, Error>>, Error> {
         let slot = self.outbox.reserve().await.map_err(|_| Error::Closed)?;
-        let (reply, answer) = oneshot::channel();
-        let mut inbox = lock(&self.inbox);
-        slot.send(rpc::request(inbox.expect(waiting(reply))?, method, &params));
+        let ((reply, answer), mut out) = (oneshot::channel(), Vec::new());
+        let mut state = lock(&self.state);
+        let id = request(&mut state.machine, &mut out)?;
+        state.replies.insert(id, reply);
+        if let Some(Effect::Send(line)) = out.pop() {
+            slot.send(line);
+        }
         Ok(answer)
     }
 
-    async fn call<T>(
+    async fn call(
         &self,
-        method: &str,
-        params: Value,
-        waiting: impl FnOnce(oneshot::Sender<Result<T, Error>>) -> Waiting,
-    ) -> Result<T, Error> {
-        self.send(method, params, waiting).await?.await.unwrap_or(Err(Error::Closed))
+        request: impl FnOnce(&mut ClientMachine, &mut Vec<Effect>) -> Result<u64, Error>,
+    ) -> Result<Reply, Error> {
+        self.send(request).await?.await.unwrap_or(Err(Error::Closed))
     }
 }
 
+/// A send here fails only when its receiver is no longer wanted, so failures are ignored.
 async fn read<F: Future<Output = Decision> + Send + 'static>(
     input: impl Stream<Item = Line>,
-    inbox: Arc<Mutex<Inbox>>,
+    state: Arc<Mutex<State>>,
     outbox: mpsc::WeakSender<String>,
     updates: mpsc::Sender<Update>,
     decide: impl Fn(PermissionRequest) -> F + Send + Sync + 'static,
 ) {
     let (mut input, decide) = (pin!(input), Arc::new(decide));
-    let (mut out, mut replies) = (Vec::new(), JoinSet::new());
-    loop {
-        let line = input.next().await;
-        let ended = line.is_none();
-        let owed = match line {
-            Some(line) => lock(&inbox).receive(line, &mut out),
-            None => {
-                lock(&inbox).close(&mut out);
-                None
+    let (mut out, mut callbacks, mut ended) = (Vec::new(), JoinSet::new(), false);
+    while !ended {
+        tokio::select! {
+            biased;
+            Some(decided) = callbacks.join_next() => {
+                if let Ok((id, decision)) = decided {
+                    let mut state = lock(&state);
+                    state.deciding.remove(&id);
+                    state.machine.decide(&id, decision, &mut out);
+                }
             }
-        };
-        for update in out.drain(..) {
-            // A caller that dropped its `Updates` wants only answers.
-            let _ = updates.send(update).await;
+            line = input.next() => match line {
+                Some(Line::Whole(line)) => lock(&state).machine.read(&line, &mut out),
+                Some(Line::TooLong(start)) => lock(&state).machine.skipped(&start, &mut out),
+                None => {
+                    lock(&state).machine.close(&mut out);
+                    ended = true;
+                }
+            },
         }
-        if ended {
-            return;
-        }
-        if let Some(owed) = owed {
-            while replies.try_join_next().is_some() {}
-            if replies.len() >= QUEUE {
-                replies.join_next().await;
+        for effect in out.drain(..) {
+            match effect {
+                Effect::Update(update) => drop(updates.send(update).await),
+                Effect::Send(line) => {
+                    if let Some(outbox) = outbox.upgrade() {
+                        drop(outbox.send(line).await);
+                    }
+                }
+                Effect::Reply(id, reply) => {
+                    if let Some(waiting) = lock(&state).replies.remove(&id) {
+                        drop(waiting.send(reply));
+                    }
+                }
+                Effect::Withdrawn(id) => lock(&state).withdraw(&id),
+                Effect::Ask(id, request) => {
+                    let (decide, asked) = (decide.clone(), id.clone());
+                    let deciding = AssertUnwindSafe(async move { decide(request).await });
+                    let deciding =
+                        deciding.catch_unwind().map(|it| (asked, it.unwrap_or(Decision::Reject)));
+                    lock(&state).deciding.insert(id, callbacks.spawn(deciding));
+                }
             }
-            replies.spawn(reply(owed, outbox.clone(), decide.clone()));
         }
-    }
-}
-
-async fn reply<F: Future<Output = Decision>>(
-    owed: Owed,
-    outbox: mpsc::WeakSender<String>,
-    decide: Arc<impl Fn(PermissionRequest) -> F>,
-) {
-    let line = match owed {
-        Owed::Error(id, error) => rpc::response(&id, Err(error)),
-        Owed::Decision { id, request, options, until } => {
-            let deciding = AssertUnwindSafe(async move { decide(request).await }).catch_unwind();
-            let decision = match until.run_until_cancelled(deciding).await {
-                Some(decision) if !until.is_cancelled() => decision.unwrap_or(Decision::Reject),
-                _ => Decision::Cancelled,
-            };
-            rpc::response(&id, Ok(schema::encode_decision(decision, &options)))
-        }
-    };
-    if let Some(outbox) = outbox.upgrade() {
-        let _ = outbox.send(line).await;
     }
 }

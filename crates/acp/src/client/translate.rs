@@ -232,12 +232,12 @@ impl Translator {
         }
     }
 
-    /// Closes a prompt.
-    pub(super) fn settle(&mut self, ending: Ending, out: &mut Items) {
+    /// Closes a prompt, and gives the event that says so.
+    pub(super) fn settle(&mut self, ending: Ending, out: &mut Items) -> Event {
         for (_, mut call) in self.calls.drain() {
             call.announce(out);
         }
         self.end_message(out);
-        emit(out, Event::Settled { ending, text: mem::take(&mut self.last_message) });
+        Event::Settled { ending, text: mem::take(&mut self.last_message) }
     }
 }

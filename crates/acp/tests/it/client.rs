@@ -150,3 +150,29 @@ async fn errors_and_an_early_exit_settle_the_prompt() {
     assert_eq!(answer.await, Err(Error::Closed));
     assert_eq!(wire.client.initialize().await, Err(Error::Closed));
 }
+
+#[test]
+fn a_fresh_machine_reads_back_a_transcript_without_its_replayed_history() {
+    let chunk = |text: &str| {
+        let content = json!({ "type": "text", "text": text });
+        let update = json!({ "sessionUpdate": "agent_message_chunk", "content": content });
+        json!({ "method": "session/update", "params": { "sessionId": "s", "update": update } })
+    };
+    let (mut machine, mut out) = (ClientMachine::default(), Vec::new());
+    for line in [
+        json!({ "id": 1, "result": { "protocolVersion": 1 } }),
+        chunk("history"),
+        json!({ "id": 2, "result": null }),
+        chunk("new"),
+        json!({ "id": 3, "result": { "stopReason": "end_turn" } }),
+    ] {
+        machine.read(&line.to_string(), &mut out);
+    }
+    let events = out.into_iter().filter_map(|effect| match effect {
+        Effect::Update(update) => Some(update.event),
+        _ => None,
+    });
+    let started = Event::Started { conversation: "s".into(), model: None };
+    let expected = [started, delta("new"), text("new"), settled(Ending::Completed, "new")];
+    assert_eq!(events.collect::<Vec<_>>(), expected);
+}
