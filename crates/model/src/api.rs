@@ -63,6 +63,34 @@ impl WireApi {
     }
 }
 
+/// The seven body formats behind the ten APIs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Chat,
+    Mistral,
+    Responses,
+    Anthropic,
+    Bedrock,
+    Gemini,
+    Pi,
+}
+
+impl From<WireApi> for Dialect {
+    fn from(api: WireApi) -> Self {
+        match api {
+            WireApi::ChatCompletions => Self::Chat,
+            WireApi::Mistral => Self::Mistral,
+            WireApi::Responses | WireApi::AzureResponses | WireApi::CodexResponses => {
+                Self::Responses
+            }
+            WireApi::Anthropic => Self::Anthropic,
+            WireApi::Bedrock => Self::Bedrock,
+            WireApi::Gemini | WireApi::Vertex => Self::Gemini,
+            WireApi::PiMessages => Self::Pi,
+        }
+    }
+}
+
 /// A name that is not one of the wire APIs.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not a wire API: expected one of {names}", names = WireApi::ALL.map(WireApi::as_str).join(", "))]

@@ -16,19 +16,36 @@
 mod api;
 mod backoff;
 mod block;
+#[cfg(feature = "client")]
+mod client;
+mod credential;
 mod delta;
 mod error;
 mod id;
 mod message;
 mod model;
 mod pricing;
+mod provider;
+mod quirks;
 mod request;
 mod shared;
+
+pub mod catalog;
+#[cfg(feature = "net")]
+pub mod net;
+#[cfg(feature = "scripted")]
+pub mod scripted;
+pub mod wire;
 
 pub use agentcore_types::{Effort, Price, Usage, Usd};
 pub use api::{UnknownApi, WireApi};
 pub use backoff::Backoff;
 pub use block::{Block, Media, MediaKind, MediaSource, ToolCall};
+#[cfg(feature = "client")]
+pub use client::{Client, ClientBuilder};
+#[cfg(feature = "aws")]
+pub use credential::AwsKeys;
+pub use credential::Credential;
 pub use delta::{Assembler, Delta};
 pub use error::{ErrorClass, ModelError};
 pub use id::new_id;
@@ -37,5 +54,7 @@ pub use message::{
 };
 pub use model::{DeltaStream, Model, ModelInfo};
 pub use pricing::{Pricing, Tier};
+pub use provider::{Provider, SetupError, Variables};
+pub use quirks::{Quirk, Quirks};
 pub use request::{CacheRetention, Options, Reasoning, Request, ToolChoice, ToolSpec};
 pub use shared::SharedMessage;

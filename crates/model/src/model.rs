@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::stream::BoxStream;
 
-use crate::{Delta, ModelError, Origin, Pricing, Request};
+use crate::{Delta, ModelError, Origin, Pricing, Quirks, Request};
 
 /// The deltas of one reply. It ends after its first error; ending without one means the reply is
 /// whole. Dropping it cancels the request.
@@ -55,6 +55,8 @@ pub struct ModelInfo {
     pub images: Option<bool>,
     /// Whether it can reason.
     pub reasoning: Option<bool>,
+    /// How its endpoint departs from the plain wire API.
+    pub quirks: Quirks,
 }
 
 impl ModelInfo {
@@ -67,6 +69,7 @@ impl ModelInfo {
             pricing: None,
             images: None,
             reasoning: None,
+            quirks: Quirks::NONE,
         }
     }
 }

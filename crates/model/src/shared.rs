@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Message;
+use crate::wire::Fragment;
 
 /// A [`Message`] behind a reference count, which is what histories hold.
 ///
@@ -15,20 +16,34 @@ use crate::Message;
 #[derive(Clone)]
 pub struct SharedMessage(Arc<Inner>);
 
-#[derive(Clone)]
 struct Inner {
     message: Message,
+    encoded: Mutex<Option<(u64, Arc<Fragment>)>>,
+}
+
+impl Inner {
+    fn new(message: Message) -> Self {
+        Self { message, encoded: Mutex::new(None) }
+    }
+}
+
+impl Clone for Inner {
+    fn clone(&self) -> Self {
+        Self::new(self.message.clone())
+    }
 }
 
 impl SharedMessage {
     /// Shares `message`.
     pub fn new(message: Message) -> Self {
-        Self(Arc::new(Inner { message }))
+        Self(Arc::new(Inner::new(message)))
     }
 
     /// The message for editing, copied first if it has other owners.
     pub fn make_mut(&mut self) -> &mut Message {
-        &mut Arc::make_mut(&mut self.0).message
+        let inner = Arc::make_mut(&mut self.0);
+        inner.encoded = Mutex::new(None);
+        &mut inner.message
     }
 
     /// The message itself, copied if it has other owners.
@@ -39,6 +54,15 @@ impl SharedMessage {
     /// Whether both are the same allocation, and so unchanged since one was cloned from the other.
     pub fn ptr_eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The encoding for the target that `key` stands for, made by `encode` unless it is remembered.
+    pub(crate) fn encoded(&self, key: u64, encode: impl FnOnce() -> Fragment) -> Arc<Fragment> {
+        let mut slot = self.0.encoded.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*slot {
+            Some((remembered, fragment)) if *remembered == key => Arc::clone(fragment),
+            _ => Arc::clone(&slot.insert((key, Arc::new(encode()))).1),
+        }
     }
 }
 
