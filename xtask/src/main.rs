@@ -4,6 +4,7 @@
 
 mod bench;
 mod check;
+mod prices;
 mod process;
 mod test;
 mod tools;
@@ -47,6 +48,8 @@ enum Task {
         #[arg(long, value_name = "N", default_value = "1")]
         scale: NonZeroUsize,
     },
+    /// Rewrite the snapshot of model prices from the pinned pi-ai package
+    Prices,
     /// Run a command with only loopback, a throwaway home and dummy keys
     Isolated {
         /// When run as root, use a uid that has no account
@@ -74,6 +77,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Bench { name, json, scale } => {
             bench::run_all(&Workspace::load()?, name.as_deref(), json, scale)?
         }
+        Task::Prices => prices::refresh()?,
         Task::Isolated { ordinary_user, command } => {
             let isolation =
                 if ordinary_user { Isolation::new().ordinary_user() } else { Isolation::new() };

@@ -89,7 +89,11 @@ impl Network {
 
     /// Goes through the proxy at `url`, except to the hosts in the comma-separated `no_proxy`.
     pub fn with_proxy(self, url: &str, no_proxy: &str) -> Result<Self, NetworkError> {
-        let matcher = Matcher::builder().all(url).no(no_proxy).build_strict().map_err(|_| NetworkError::Proxy)?;
+        let matcher = Matcher::builder()
+            .all(url)
+            .no(no_proxy)
+            .build_strict()
+            .map_err(|_| NetworkError::Proxy)?;
         Ok(Self { proxies: Some(Arc::new(matcher)), ..self })
     }
 
@@ -97,8 +101,9 @@ impl Network {
     pub fn with_ca_pem(self, pem: &[u8]) -> Result<Self, NetworkError> {
         let invalid = |cause: &dyn fmt::Display| NetworkError::Certificates(cause.to_string());
         let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem);
-        let mut certificates: Vec<_> =
-            CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().map_err(|e| invalid(&e))?;
+        let mut certificates: Vec<_> = CertificateDer::pem_slice_iter(pem)
+            .collect::<Result<_, _>>()
+            .map_err(|e| invalid(&e))?;
         if certificates.is_empty() {
             return Err(invalid(&"there are none"));
         }
@@ -106,13 +111,18 @@ impl Network {
             RootCertStore::empty().add(certificate.clone()).map_err(|e| invalid(&e))?;
         }
         certificates.extend(self.extra_roots.iter().flat_map(|roots| roots.certificates.clone()));
-        Ok(Self { extra_roots: Some(Arc::new(ExtraRoots { certificates, tls: OnceLock::new() })), ..self })
+        Ok(Self {
+            extra_roots: Some(Arc::new(ExtraRoots { certificates, tls: OnceLock::new() })),
+            ..self
+        })
     }
 
     /// The proxy on the way to `target`. Loopback is always reached directly.
     pub fn proxy_for(&self, target: &Uri) -> Option<Proxy> {
         let host = target.host()?.trim_matches(['[', ']']);
-        if host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback()) {
+        if host.eq_ignore_ascii_case("localhost")
+            || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+        {
             return None;
         }
         let found = self.proxies.as_ref()?.intercept(target)?;
@@ -140,19 +150,32 @@ impl fmt::Debug for Network {
     }
 }
 
-fn tls_config(extra_roots: Vec<CertificateDer<'static>>) -> Result<Arc<ClientConfig>, rustls::Error> {
+fn tls_config(
+    extra_roots: Vec<CertificateDer<'static>>,
+) -> Result<Arc<ClientConfig>, rustls::Error> {
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but is the workspace's one crypto library"
+    )]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = Verifier::new_with_extra_roots(extra_roots, Arc::clone(&crypto))?;
-    let builder = ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
+    let builder =
+        ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
     // "Dangerous" only in that the verifier is not rustls's own: it is the platform's.
-    Ok(Arc::new(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth()))
+    Ok(Arc::new(
+        builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier))
+            .with_no_client_auth(),
+    ))
 }
 
 impl Proxy {
     /// Opens a tunnel to the host and port of `target`.
     pub async fn tunnel(&self, target: &Uri) -> Result<TcpStream, ModelError> {
         if self.uri.scheme() != Some(&Scheme::HTTP) {
-            let message = format!("the proxy {} is not supported: only http:// proxies are", self.uri);
+            let message =
+                format!("the proxy {} is not supported: only http:// proxies are", self.uri);
             return Err(ModelError::new(ErrorClass::InvalidRequest, message));
         }
         let mut tunnel = Tunnel::new(self.uri.clone(), tcp_connector());
@@ -160,11 +183,19 @@ impl Proxy {
             tunnel = tunnel.with_auth(authorization.clone());
         }
         let default_port = if target.scheme() == Some(&Scheme::HTTP) { 80 } else { 443 };
-        let address = format!("{}:{}", target.host().unwrap_or_default(), target.port_u16().unwrap_or(default_port));
+        let address = format!(
+            "{}:{}",
+            target.host().unwrap_or_default(),
+            target.port_u16().unwrap_or(default_port)
+        );
         let failed = |error: &(dyn Error + 'static)| {
-            ModelError::new(ErrorClass::Connection, format!("the proxy {}: {}", self.uri, causes(error)))
+            ModelError::new(
+                ErrorClass::Connection,
+                format!("the proxy {}: {}", self.uri, causes(error)),
+            )
         };
-        let stream = tunnel.call(address.parse().map_err(|e| failed(&e))?).await.map_err(|e| failed(&e))?;
+        let stream =
+            tunnel.call(address.parse().map_err(|e| failed(&e))?).await.map_err(|e| failed(&e))?;
         Ok(stream.into_inner())
     }
 }
@@ -175,14 +206,18 @@ pub struct HttpClient(Client<Connector, Full<Bytes>>);
 
 impl HttpClient {
     /// Sends `request` and waits for the response's headers. Dropping the future abandons it.
-    pub async fn request(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>, ModelError> {
+    pub async fn request(
+        &self,
+        request: Request<Full<Bytes>>,
+    ) -> Result<Response<Incoming>, ModelError> {
         let uri = request.uri().clone();
         self.0.request(request).await.map_err(|error| {
             let cause = error.source().unwrap_or(&error);
             if let Some(ours) = cause.downcast_ref::<ModelError>() {
                 return ours.clone();
             }
-            let message = format!("cannot reach {}: {}", uri.host().unwrap_or_default(), causes(cause));
+            let message =
+                format!("cannot reach {}: {}", uri.host().unwrap_or_default(), causes(cause));
             let mut failure = ModelError::new(ErrorClass::Connection, message);
             failure.retryable = !is_tls_refusal(cause);
             failure
@@ -229,7 +264,11 @@ impl Service<Uri> for Connector {
                 dialer.call(target).await.map(MaybeHttpsStream::Http)
             }
         };
-        Box::pin(async { tokio::time::timeout(CONNECT_TIMEOUT, connect).await.map_err(|_| "timed out connecting")? })
+        Box::pin(async {
+            tokio::time::timeout(CONNECT_TIMEOUT, connect)
+                .await
+                .map_err(|_| "timed out connecting")?
+        })
     }
 }
 

@@ -76,7 +76,10 @@ pub fn models() -> impl Iterator<Item = ModelInfo> {
 fn undated(model: &str) -> &str {
     let stripped = ["-00000000", "-0000-00-00"].into_iter().find_map(|shape| {
         let (name, date) = model.split_at_checked(model.len().checked_sub(shape.len())?)?;
-        date.bytes().map(|b| if b.is_ascii_digit() { b'0' } else { b }).eq(shape.bytes()).then_some(name)
+        date.bytes()
+            .map(|b| if b.is_ascii_digit() { b'0' } else { b })
+            .eq(shape.bytes())
+            .then_some(name)
     });
     stripped.unwrap_or(model)
 }
@@ -86,7 +89,8 @@ fn row(provider: &str, model: &str) -> Option<&'static str> {
     let key = format!("{provider}\t{model}\t");
     let mut lines = SNAPSHOT;
     while !lines.is_empty() {
-        let start = lines[..lines.floor_char_boundary(lines.len() / 2)].rfind('\n').map_or(0, |at| at + 1);
+        let start =
+            lines[..lines.floor_char_boundary(lines.len() / 2)].rfind('\n').map_or(0, |at| at + 1);
         let (line, after) = lines[start..].split_once('\n')?;
         if let Some(row) = line.strip_prefix(&key) {
             return Some(row);
@@ -162,7 +166,8 @@ impl Overrides {
 
     /// `info` with the entries for it applied, the one that names the provider last.
     pub fn apply(&self, mut info: ModelInfo) -> ModelInfo {
-        let keys = [info.origin.model.clone(), format!("{}/{}", info.origin.provider, info.origin.model)];
+        let keys =
+            [info.origin.model.clone(), format!("{}/{}", info.origin.provider, info.origin.model)];
         for entry in keys.iter().filter_map(|key| self.0.get(key)) {
             info.pricing = entry.price.map(Pricing::from).or(info.pricing);
             info.context_window = entry.context_window.or(info.context_window);

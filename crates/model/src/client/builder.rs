@@ -11,7 +11,9 @@ use super::{Client, Inner};
 use crate::catalog::Overrides;
 use crate::net::Network;
 use crate::wire::{Codec, Limits};
-use crate::{Credential, ModelInfo, Pricing, Provider, SetupError, Variables, WireApi, catalog, provider};
+use crate::{
+    Credential, ModelInfo, Pricing, Provider, SetupError, Variables, WireApi, catalog, provider,
+};
 
 /// The settings of a [`Client`]. Nothing is read from the environment unless it is passed in.
 #[must_use]
@@ -116,7 +118,8 @@ impl ClientBuilder {
         if name.is_empty() {
             return Err(SetupError::EmptyModel);
         }
-        let api = self.api.or(provider.map(|p| p.api_for(name))).unwrap_or(WireApi::ChatCompletions);
+        let api =
+            self.api.or(provider.map(|p| p.api_for(name))).unwrap_or(WireApi::ChatCompletions);
         provider.map(|provider| provider.template(api)).transpose()?;
         let mut variables = self.variables;
         if let Some(key) = self.credential.as_ref().and_then(Credential::api_key) {
@@ -170,7 +173,10 @@ fn parse_base_url(text: &str) -> Result<Url, SetupError> {
 }
 
 fn parse_headers(pairs: Vec<(String, String)>) -> Result<HeaderMap, SetupError> {
-    let parse = |(name, value): (String, String)| match (name.parse::<HeaderName>(), HeaderValue::try_from(value)) {
+    let parse = |(name, value): (String, String)| match (
+        name.parse::<HeaderName>(),
+        HeaderValue::try_from(value),
+    ) {
         (Ok(name), Ok(mut value)) => {
             value.set_sensitive(true);
             Ok((name, value))

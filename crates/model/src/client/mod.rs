@@ -18,10 +18,12 @@ use tokio::time::timeout;
 pub use self::builder::ClientBuilder;
 use crate::error::causes;
 use crate::net::HttpClient;
-use crate::wire::{AuthStyle, CREDENTIAL_HEADERS, Codec, Decoder, EncodedRequest, Limits, presented_key};
+use crate::wire::{
+    AuthStyle, CREDENTIAL_HEADERS, Codec, Decoder, EncodedRequest, Limits, presented_key,
+};
 use crate::{
-    Assembler, AssistantMessage, Block, Credential, Delta, DeltaStream, ErrorClass, Model, ModelError, ModelInfo,
-    Request, Role, SetupError, Variables, WireApi,
+    Assembler, AssistantMessage, Block, Credential, Delta, DeltaStream, ErrorClass, Model,
+    ModelError, ModelInfo, Request, Role, SetupError, Variables, WireApi,
 };
 
 /// How long a finished reply's body may take to close. One that closes frees its connection for reuse.
@@ -96,7 +98,10 @@ impl Model for Client {
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (origin, host) = (&self.info().origin, self.0.base_url.host_str());
-        f.debug_struct("Client").field("origin", origin).field("host", &host).finish_non_exhaustive()
+        f.debug_struct("Client")
+            .field("origin", origin)
+            .field("host", &host)
+            .finish_non_exhaustive()
     }
 }
 
@@ -124,7 +129,9 @@ impl Stage {
                 decoder.finish(deltas).map(|()| Some(Self::Closing(body)))
             }
             Self::Closing(mut body) => {
-                let _ = timeout(CLOSE_WAIT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+                let _ =
+                    timeout(CLOSE_WAIT, async { while let Some(Ok(_)) = body.frame().await {} })
+                        .await;
                 Ok(None)
             }
         }
@@ -138,9 +145,11 @@ impl Inner {
         let sent = timeout(self.idle_timeout, self.http.request(outgoing)).await;
         let response = sent.map_err(|_| silent(self.idle_timeout))??;
         // ChatGPT's backend names no content type.
-        let content_type = response.headers().get(CONTENT_TYPE).map(|v| v.as_bytes().to_ascii_lowercase());
+        let content_type =
+            response.headers().get(CONTENT_TYPE).map(|v| v.as_bytes().to_ascii_lowercase());
         let streams = content_type.is_none_or(|kind| {
-            kind.starts_with(b"text/event-stream") || kind.starts_with(crate::wire::AWS_EVENT_STREAM.as_bytes())
+            kind.starts_with(b"text/event-stream")
+                || kind.starts_with(crate::wire::AWS_EVENT_STREAM.as_bytes())
         });
         if response.status().is_success() && streams {
             return Ok(response.into_body());
@@ -160,12 +169,19 @@ impl Inner {
         *outgoing.uri_mut() = self.address(&encoded)?;
         *outgoing.headers_mut() = encoded.headers;
         let headers = outgoing.headers_mut();
-        headers.insert(USER_AGENT, HeaderValue::from_static(concat!("agentcore/", env!("CARGO_PKG_VERSION"))));
+        headers.insert(
+            USER_AGENT,
+            HeaderValue::from_static(concat!("agentcore/", env!("CARGO_PKG_VERSION"))),
+        );
         add_provider_headers(&self.codec.model().origin.provider, &request, headers);
         headers.extend(self.headers.clone());
-        self.credential.authorize_as(self.api, self.auth_style, &mut outgoing, &encoded.body).await?;
+        self.credential
+            .authorize_as(self.api, self.auth_style, &mut outgoing, &encoded.body)
+            .await?;
         for name in CREDENTIAL_HEADERS {
-            outgoing.headers_mut().extend(self.headers.get(&name).cloned().map(|value| (name, value)));
+            outgoing
+                .headers_mut()
+                .extend(self.headers.get(&name).cloned().map(|value| (name, value)));
         }
         Ok(outgoing)
     }
@@ -183,7 +199,10 @@ impl Inner {
             url.query_pairs_mut().append_pair(name, value);
         }
         url.as_str().parse().map_err(|error| {
-            ModelError::new(ErrorClass::InvalidRequest, format!("the request's address is invalid: {error}"))
+            ModelError::new(
+                ErrorClass::InvalidRequest,
+                format!("the request's address is invalid: {error}"),
+            )
         })
     }
 
@@ -201,7 +220,10 @@ impl Inner {
         text.truncate(self.limits.error_bytes);
         let error = ModelError::from_http(head.status, &head.headers, &text, Timestamp::now());
         match head.status.is_success() {
-            true => ModelError::new(ErrorClass::Protocol, format!("the reply is not an event stream: {}", error.message)),
+            true => ModelError::new(
+                ErrorClass::Protocol,
+                format!("the reply is not an event stream: {}", error.message),
+            ),
             false => error,
         }
     }
@@ -219,7 +241,12 @@ fn add_provider_headers(provider: &str, request: &Request, headers: &mut HeaderM
             let from_user = request.messages.last().is_some_and(|last| last.role() == Role::User);
             set("x-initiator", if from_user { "user" } else { "agent" });
             set("openai-intent", "conversation-edits");
-            if request.messages.iter().flat_map(|m| m.content()).any(|block| matches!(block, Block::Media(_))) {
+            if request
+                .messages
+                .iter()
+                .flat_map(|m| m.content())
+                .any(|block| matches!(block, Block::Media(_)))
+            {
                 set("copilot-vision-request", "true");
             }
         }
@@ -232,7 +259,10 @@ fn add_provider_headers(provider: &str, request: &Request, headers: &mut HeaderM
 async fn next_bytes(body: &mut Incoming, idle: Duration) -> Result<Option<Bytes>, ModelError> {
     match timeout(idle, body.frame()).await.map_err(|_| silent(idle))? {
         Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
-        Some(Err(error)) => Err(ModelError::new(ErrorClass::Truncated, format!("the reply broke off: {}", causes(&error)))),
+        Some(Err(error)) => Err(ModelError::new(
+            ErrorClass::Truncated,
+            format!("the reply broke off: {}", causes(&error)),
+        )),
         None => Ok(None),
     }
 }

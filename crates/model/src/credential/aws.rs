@@ -27,10 +27,16 @@ pub struct AwsKeys {
 impl AwsKeys {
     /// Signs a request to Bedrock as of `time`. Its address must be absolute, and neither its
     /// headers nor `body` may change afterwards.
-    pub fn sign<B>(&self, request: &mut http::Request<B>, body: &[u8], time: SystemTime) -> Result<(), ModelError> {
+    pub fn sign<B>(
+        &self,
+        request: &mut http::Request<B>,
+        body: &[u8],
+        time: SystemTime,
+    ) -> Result<(), ModelError> {
         let token = self.session_token.as_ref().map(|token| token.expose_secret().to_owned());
         let secret = self.secret_access_key.expose_secret();
-        let identity = Credentials::new(&self.access_key_id, secret, token, None, "agentcore").into();
+        let identity =
+            Credentials::new(&self.access_key_id, secret, token, None, "agentcore").into();
         let parameters = SigningParams::builder()
             .identity(&identity)
             .region(&self.region)
@@ -39,9 +45,13 @@ impl AwsKeys {
             .settings(SigningSettings::default())
             .build()
             .map_err(unsigned)?;
-        let headers = request.headers().iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+        let headers = request
+            .headers()
+            .iter()
+            .filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
         let (method, uri) = (request.method().as_str(), request.uri().to_string());
-        let signable = SignableRequest::new(method, uri, headers, SignableBody::Bytes(body)).map_err(unsigned)?;
+        let signable = SignableRequest::new(method, uri, headers, SignableBody::Bytes(body))
+            .map_err(unsigned)?;
         let (instructions, _) = sign(signable, &parameters.into()).map_err(unsigned)?.into_parts();
         for header in instructions.into_parts().0 {
             let mut value = HeaderValue::from_str(header.value()).map_err(unsigned)?;

@@ -41,5 +41,8 @@ where
 }
 
 fn failed(error: gcp_auth::Error) -> ModelError {
-    ModelError::new(ErrorClass::Auth, format!("cannot get a token from Google: {}", crate::error::causes(&error)))
+    ModelError::new(
+        ErrorClass::Auth,
+        format!("cannot get a token from Google: {}", crate::error::causes(&error)),
+    )
 }

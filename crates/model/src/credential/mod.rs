@@ -127,7 +127,8 @@ fn add_companions(api: WireApi, token: &str, headers: &mut HeaderMap) {
             }
         }
         WireApi::Anthropic
-            if token.starts_with("sk-ant-oat") && !headers.get_all("anthropic-beta").iter().any(mentions_oauth) =>
+            if token.starts_with("sk-ant-oat")
+                && !headers.get_all("anthropic-beta").iter().any(mentions_oauth) =>
         {
             headers.append("anthropic-beta", HeaderValue::from_static(OAUTH_BETA));
         }

@@ -9,7 +9,13 @@ pub(super) fn aws_region(model: &str, variables: &Variables) -> String {
     (in_arn.filter(|region| !region.is_empty()).map(str::to_owned))
         .or_else(|| variables.get("AWS_REGION"))
         .or_else(|| variables.get("AWS_DEFAULT_REGION"))
-        .or_else(|| ini_setting(&aws_file("AWS_CONFIG_FILE", "config", variables)?, &aws_profile(variables), "region"))
+        .or_else(|| {
+            ini_setting(
+                &aws_file("AWS_CONFIG_FILE", "config", variables)?,
+                &aws_profile(variables),
+                "region",
+            )
+        })
         .unwrap_or_else(|| "us-east-1".to_owned())
 }
 
@@ -18,7 +24,9 @@ fn aws_profile(variables: &Variables) -> String {
 }
 
 fn aws_file(variable: &str, name: &str, variables: &Variables) -> Option<String> {
-    let path = variables.get(variable).or_else(|| Some(format!("{}/.aws/{name}", variables.get("HOME")?)))?;
+    let path = variables
+        .get(variable)
+        .or_else(|| Some(format!("{}/.aws/{name}", variables.get("HOME")?)))?;
     std::fs::read_to_string(path).ok()
 }
 
@@ -26,12 +34,18 @@ fn aws_file(variable: &str, name: &str, variables: &Variables) -> Option<String>
 pub(crate) fn ini_setting(file: &str, profile: &str, name: &str) -> Option<String> {
     let opens_profile = |line: &str| {
         let section = line.strip_prefix('[').and_then(|rest| rest.split(']').next());
-        section.is_some_and(|section| section.trim().trim_start_matches("profile ").trim() == profile)
+        section
+            .is_some_and(|section| section.trim().trim_start_matches("profile ").trim() == profile)
     };
     let lines = file.trim_start_matches('\u{feff}').lines().map(str::trim);
-    let section = lines.skip_while(|line| !opens_profile(line)).skip(1).take_while(|line| !line.starts_with('['));
+    let section = lines
+        .skip_while(|line| !opens_profile(line))
+        .skip(1)
+        .take_while(|line| !line.starts_with('['));
     let mut settings = section.filter_map(|line| line.split_once('='));
-    settings.find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value.trim().to_owned())
+    settings
+        .find(|(key, _)| key.trim().eq_ignore_ascii_case(name))
+        .map(|(_, value)| value.trim().to_owned())
 }
 
 #[cfg(feature = "aws")]
@@ -62,8 +76,10 @@ pub(super) fn google_credential(variables: &Variables) -> Option<Credential> {
     if let Some(path) = variables.get("GOOGLE_APPLICATION_CREDENTIALS") {
         return Some(Credential::google_service_account(path));
     }
-    let login = format!("{}/.config/gcloud/application_default_credentials.json", variables.get("HOME")?);
-    (variables.from_env && std::path::Path::new(&login).exists()).then(Credential::google_login_from_home)
+    let login =
+        format!("{}/.config/gcloud/application_default_credentials.json", variables.get("HOME")?);
+    (variables.from_env && std::path::Path::new(&login).exists())
+        .then(Credential::google_login_from_home)
 }
 
 #[cfg(not(feature = "gcp"))]
@@ -72,7 +88,10 @@ pub(super) fn google_credential(_: &Variables) -> Option<Credential> {
 }
 
 /// An API key names its project itself, and the location `global` has no host of its own.
-pub(super) fn vertex_url(template: &'static str, variables: &Variables) -> Result<String, SetupError> {
+pub(super) fn vertex_url(
+    template: &'static str,
+    variables: &Variables,
+) -> Result<String, SetupError> {
     if variables.get("GOOGLE_CLOUD_API_KEY").is_some() {
         return Ok("https://aiplatform.googleapis.com/v1/publishers/google".to_owned());
     }
@@ -80,7 +99,10 @@ pub(super) fn vertex_url(template: &'static str, variables: &Variables) -> Resul
 }
 
 /// The portal shows a resource's bare host, to which the API's path must be added.
-pub(super) fn azure_url(template: &'static str, variables: &Variables) -> Result<String, SetupError> {
+pub(super) fn azure_url(
+    template: &'static str,
+    variables: &Variables,
+) -> Result<String, SetupError> {
     let Some(url) = variables.get("AZURE_OPENAI_BASE_URL") else {
         return fill(template, |name| variables.get(name));
     };

@@ -49,14 +49,21 @@ impl Variables {
 
     /// A variable that is blank counts as unset.
     fn get(&self, name: &str) -> Option<String> {
-        let value = self.given.get(name).cloned().or_else(|| self.from_env.then(|| std::env::var(name).ok())?)?;
+        let value = self
+            .given
+            .get(name)
+            .cloned()
+            .or_else(|| self.from_env.then(|| std::env::var(name).ok())?)?;
         Some(value.trim().to_owned()).filter(|value| !value.is_empty())
     }
 }
 
 impl fmt::Debug for Variables {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Variables").field("given", &self.given.keys()).field("from_env", &self.from_env).finish()
+        f.debug_struct("Variables")
+            .field("given", &self.given.keys())
+            .field("from_env", &self.from_env)
+            .finish()
     }
 }
 
@@ -82,7 +89,9 @@ pub enum SetupError {
     #[error("there is no credential for {0}")]
     MissingCredential(&'static str),
     /// A variable that the base URL needs is unset, or cannot be part of a URL.
-    #[error("the base URL needs {0}, which is unset or has characters other than letters, digits and -_.")]
+    #[error(
+        "the base URL needs {0}, which is unset or has characters other than letters, digits and -_."
+    )]
     Variable(&'static str),
     /// The base URL cannot be used. It is not repeated, as it may hold a secret.
     #[error("the base URL {0}")]
@@ -101,7 +110,12 @@ impl SetupError {
                 format!("use one of {}", names.join(", "))
             }
             Self::UnsupportedApi { provider, .. } => {
-                let apis: Vec<_> = Provider::named(provider).ok()?.endpoints.iter().map(|(api, _)| api.as_str()).collect();
+                let apis: Vec<_> = Provider::named(provider)
+                    .ok()?
+                    .endpoints
+                    .iter()
+                    .map(|(api, _)| api.as_str())
+                    .collect();
                 format!("use {}", apis.join(" or "))
             }
             Self::MissingCredential(provider) => {
@@ -141,7 +155,8 @@ impl Provider {
     pub fn model_info(&self, model: &str) -> ModelInfo {
         let mut info = catalog::lookup(self.id, model).unwrap_or_else(|| {
             let mut info = unlisted(self.id, model);
-            info.quirks = self.unlisted_quirks.iter().fold(info.quirks, |all, quirk| all.with(*quirk));
+            info.quirks =
+                self.unlisted_quirks.iter().fold(info.quirks, |all, quirk| all.with(*quirk));
             info
         });
         info.quirks = self.quirks.iter().fold(info.quirks, |all, quirk| all.with(*quirk));
@@ -149,7 +164,12 @@ impl Provider {
     }
 
     /// The base URL for `model` on `api`.
-    pub fn base_url(&self, api: WireApi, model: &str, variables: &Variables) -> Result<String, SetupError> {
+    pub fn base_url(
+        &self,
+        api: WireApi,
+        model: &str,
+        variables: &Variables,
+    ) -> Result<String, SetupError> {
         let template = self.template(api)?;
         match api {
             WireApi::Bedrock => fill(template, |_| Some(cloud::aws_region(model, variables))),
@@ -163,7 +183,11 @@ impl Provider {
     pub fn credential(&self, model: &str, variables: &Variables) -> Result<Credential, SetupError> {
         let key = self.key_variables.iter().find_map(|name| {
             let secret = variables.get(name)?;
-            Some(if name.ends_with("_TOKEN") { Credential::bearer(secret) } else { Credential::key(secret) })
+            Some(if name.ends_with("_TOKEN") {
+                Credential::bearer(secret)
+            } else {
+                Credential::key(secret)
+            })
         });
         let found = key.or_else(|| match self.endpoints[0].0 {
             WireApi::Bedrock => cloud::aws_credential(model, variables),
@@ -197,8 +221,12 @@ pub(crate) fn unlisted(provider: &str, model: &str) -> ModelInfo {
 }
 
 /// Replaces each `{NAME}`. A value cannot add to the URL's structure, and so cannot redirect a key.
-fn fill(template: &'static str, value_of: impl Fn(&str) -> Option<String>) -> Result<String, SetupError> {
-    let is_plain = |value: &String| value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+fn fill(
+    template: &'static str,
+    value_of: impl Fn(&str) -> Option<String>,
+) -> Result<String, SetupError> {
+    let is_plain =
+        |value: &String| value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     let pieces = template.split(['{', '}']).enumerate().map(|(place, piece)| match place % 2 {
         0 => Ok(piece.to_owned()),
         _ => value_of(piece).filter(is_plain).ok_or(SetupError::Variable(piece)),

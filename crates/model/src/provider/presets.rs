@@ -5,16 +5,26 @@ use crate::Quirk::{self, *};
 use crate::WireApi::{self, ChatCompletions as Chat, *};
 use crate::wire::AuthStyle;
 
-const fn preset(id: &'static str, endpoints: &'static [(WireApi, &'static str)], key_variables: &'static [&'static str]) -> Provider {
+const fn preset(
+    id: &'static str,
+    endpoints: &'static [(WireApi, &'static str)],
+    key_variables: &'static [&'static str],
+) -> Provider {
     Provider { id, endpoints, key_variables, auth_style: None, quirks: &[], unlisted_quirks: &[] }
 }
 
 impl Provider {
-    const fn keys_in(self, style: AuthStyle) -> Self { Self { auth_style: Some(style), ..self } }
+    const fn keys_in(self, style: AuthStyle) -> Self {
+        Self { auth_style: Some(style), ..self }
+    }
 
-    const fn always(self, quirks: &'static [Quirk]) -> Self { Self { quirks, ..self } }
+    const fn always(self, quirks: &'static [Quirk]) -> Self {
+        Self { quirks, ..self }
+    }
 
-    const fn if_unlisted(self, unlisted_quirks: &'static [Quirk]) -> Self { Self { unlisted_quirks, ..self } }
+    const fn if_unlisted(self, unlisted_quirks: &'static [Quirk]) -> Self {
+        Self { unlisted_quirks, ..self }
+    }
 }
 
 pub(super) static ALL: &[Provider] = &[

@@ -71,14 +71,17 @@ impl ScriptedServer {
     }
 
     fn launch(script: Script) -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("loopback has a free port");
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("loopback has a free port");
         let address = listener.local_addr().expect("a bound socket has an address");
-        let log = Log { count: 0, requests: VecDeque::new(), keep: usize::MAX, billed: Usage::default() };
+        let log =
+            Log { count: 0, requests: VecDeque::new(), keep: usize::MAX, billed: Usage::default() };
         let shared = Arc::new(Shared { script: Mutex::new(script), log: watch::Sender::new(log) });
         let (stop, stopped) = oneshot::channel();
         let served = Arc::clone(&shared);
         let thread = std::thread::spawn(move || {
-            serve::run(listener, served, stopped).expect("the scripted server can start its runtime");
+            serve::run(listener, served, stopped)
+                .expect("the scripted server can start its runtime");
         });
         Self { address, shared, stop: Some((stop, thread)) }
     }

@@ -69,7 +69,8 @@ impl Received {
             model: route.model.clone().or(outline.model).unwrap_or_default(),
             streams: route.streams.or(outline.stream).unwrap_or(api == WireApi::PiMessages),
             route,
-            wants_usage: api == WireApi::Mistral || outline.stream_options.is_some_and(|o| o["include_usage"] == true),
+            wants_usage: api == WireApi::Mistral
+                || outline.stream_options.is_some_and(|o| o["include_usage"] == true),
             json: Arc::default(),
         }
     }
@@ -92,14 +93,17 @@ impl Received {
     /// Whether `text` is anywhere in the body, as it stands or escaped as JSON.
     pub fn contains(&self, text: &str) -> bool {
         let quoted = Value::from(text).to_string();
-        [text, &quoted[1..quoted.len() - 1]].iter().any(|t| memchr::memmem::find(&self.body, t.as_bytes()).is_some())
+        [text, &quoted[1..quoted.len() - 1]]
+            .iter()
+            .any(|t| memchr::memmem::find(&self.body, t.as_bytes()).is_some())
     }
 
     /// The names of the tools on offer. One in a namespace is `NAMESPACE.NAME`, and one that the
     /// provider hosts goes by its type.
     pub fn tool_names(&self) -> Vec<String> {
         let json = self.json();
-        let in_messages = self.messages().iter().flat_map(|message| [&message["tools"], &message["toolsAdded"]]);
+        let in_messages =
+            self.messages().iter().flat_map(|message| [&message["tools"], &message["toolsAdded"]]);
         let lists = [&json["tools"], &json["toolConfig"]["tools"], &json["context"]["tools"]];
         lists.into_iter().chain(in_messages).flat_map(Lenient::items).flat_map(names_in).collect()
     }
@@ -135,7 +139,10 @@ impl Received {
     /// Every tool result in the conversation, in order.
     pub fn tool_results(&self) -> Vec<ReceivedResult> {
         let messages = self.messages().iter();
-        messages.flat_map(|m| std::iter::once(m).chain(content(m).items())).filter_map(as_result).collect()
+        messages
+            .flat_map(|m| std::iter::once(m).chain(content(m).items()))
+            .filter_map(as_result)
+            .collect()
     }
 
     /// The latest tool result.
@@ -146,12 +153,16 @@ impl Received {
     /// The conversation's messages or items, in the API's own form.
     pub fn messages(&self) -> &[Value] {
         let json = self.json();
-        let lists = [&json["messages"], &json["input"], &json["contents"], &json["context"]["messages"]];
+        let lists =
+            [&json["messages"], &json["input"], &json["contents"], &json["context"]["messages"]];
         lists.into_iter().find(|list| list.is_array()).map_or(&[], Lenient::items)
     }
 
     fn contents_of(&self, roles: &'static [&str]) -> impl Iterator<Item = &Value> {
-        self.messages().iter().filter(|message| roles.contains(&message["role"].text())).map(content)
+        self.messages()
+            .iter()
+            .filter(|message| roles.contains(&message["role"].text()))
+            .map(content)
     }
 }
 
@@ -182,7 +193,13 @@ fn names_in(tool: &Value) -> Vec<String> {
         let members = members.items().iter().flat_map(names_in);
         return members.map(|member| format!("{}.{member}", tool["name"].text())).collect();
     }
-    let names = [&tool["name"], &tool["function"]["name"], &tool["custom"]["name"], &tool["toolSpec"]["name"], &tool["type"]];
+    let names = [
+        &tool["name"],
+        &tool["function"]["name"],
+        &tool["custom"]["name"],
+        &tool["toolSpec"]["name"],
+        &tool["type"],
+    ];
     names.into_iter().find_map(Lenient::nonempty).map(str::to_owned).into_iter().collect()
 }
 
@@ -195,9 +212,15 @@ fn as_result(value: &Value) -> Option<ReceivedResult> {
     } else {
         match (value["role"].text(), value["type"].text()) {
             ("tool", _) => (&value["tool_call_id"], &value["content"], false),
-            ("toolResult", _) => (&value["toolCallId"], &value["content"], value["isError"] == true),
-            (_, "tool_result") => (&value["tool_use_id"], &value["content"], value["is_error"] == true),
-            (_, "function_call_output" | "custom_tool_call_output") => (&value["call_id"], &value["output"], false),
+            ("toolResult", _) => {
+                (&value["toolCallId"], &value["content"], value["isError"] == true)
+            }
+            (_, "tool_result") => {
+                (&value["tool_use_id"], &value["content"], value["is_error"] == true)
+            }
+            (_, "function_call_output" | "custom_tool_call_output") => {
+                (&value["call_id"], &value["output"], false)
+            }
             _ => return None,
         }
     };

@@ -88,7 +88,8 @@ fn status_code(status: u16) -> StatusCode {
 
 impl Reply {
     /// The usage of a reply that names none: 100 tokens in and 10 out.
-    pub const DEFAULT_USAGE: Usage = Usage { input: 100, output: 10, cache_read: 0, cache_write: 0 };
+    pub const DEFAULT_USAGE: Usage =
+        Usage { input: 100, output: 10, cache_read: 0, cache_write: 0 };
 
     /// A reply with no content.
     pub fn empty() -> Self {
@@ -130,7 +131,11 @@ impl Reply {
 
     /// A reply that calls a tool in a namespace, as Codex does for MCP servers.
     /// APIs other than Responses get the name `NAMESPACE__NAME`.
-    pub fn namespaced_tool(namespace: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
+    pub fn namespaced_tool(
+        namespace: impl Into<String>,
+        name: impl Into<String>,
+        arguments: Value,
+    ) -> Self {
         Self::empty().and_namespaced_tool(namespace, name, arguments)
     }
 
@@ -153,7 +158,8 @@ impl Reply {
     /// # Panics
     /// If `status` or `content_type` is not valid HTTP.
     pub fn raw(status: u16, content_type: &str, body: impl Into<Bytes>) -> Self {
-        Self { body: Body::Raw(body.into()), ..Self::status(status, "") }.header("content-type", content_type)
+        Self { body: Body::Raw(body.into()), ..Self::status(status, "") }
+            .header("content-type", content_type)
     }
 
     /// Adds a block of text.
@@ -183,8 +189,16 @@ impl Reply {
     }
 
     /// Adds a call in a namespace; see [`namespaced_tool`](Self::namespaced_tool).
-    pub fn and_namespaced_tool(self, namespace: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
-        self.and(Part::Call(Call { namespace: Some(namespace.into()), ..Call::new(name, arguments.to_string()) }))
+    pub fn and_namespaced_tool(
+        self,
+        namespace: impl Into<String>,
+        name: impl Into<String>,
+        arguments: Value,
+    ) -> Self {
+        self.and(Part::Call(Call {
+            namespace: Some(namespace.into()),
+            ..Call::new(name, arguments.to_string())
+        }))
     }
 
     fn and(mut self, part: Part) -> Self {
@@ -224,7 +238,10 @@ impl Reply {
     /// If the name or the value is not valid HTTP.
     pub fn header(mut self, name: &str, value: impl fmt::Display) -> Self {
         let name = HeaderName::try_from(name).expect("the header's name is valid");
-        self.headers.insert(name, HeaderValue::try_from(value.to_string()).expect("the header's value is valid"));
+        self.headers.insert(
+            name,
+            HeaderValue::try_from(value.to_string()).expect("the header's value is valid"),
+        );
         self
     }
 
@@ -271,7 +288,12 @@ impl Reply {
 
 impl Call {
     fn new(name: impl Into<String>, arguments: impl AsRef<str>) -> Self {
-        Self { name: name.into(), arguments: arguments.as_ref().into(), namespace: None, is_custom: false }
+        Self {
+            name: name.into(),
+            arguments: arguments.as_ref().into(),
+            namespace: None,
+            is_custom: false,
+        }
     }
 }
 

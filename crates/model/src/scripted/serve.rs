@@ -28,7 +28,11 @@ use crate::wire::{Route, RouteKind, route};
 type Answer = Response<StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>>;
 
 /// Serves until `stop` is sent or dropped.
-pub(super) fn run(listener: std::net::TcpListener, shared: Arc<Shared>, stop: oneshot::Receiver<()>) -> io::Result<()> {
+pub(super) fn run(
+    listener: std::net::TcpListener,
+    shared: Arc<Shared>,
+    stop: oneshot::Receiver<()>,
+) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         tokio::spawn(accept(TcpListener::from_std(listener)?, shared));
@@ -78,8 +82,10 @@ async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<A
     let (head, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let Some((api, route)) = recognise(&head) else {
-        let body = json!({"error": {"message": format!("no model API has the path {}", head.uri.path())}});
-        return deliver(Reply::raw(404, "application/json", ""), Rendered::json(body.to_string())).await;
+        let body =
+            json!({"error": {"message": format!("no model API has the path {}", head.uri.path())}});
+        return deliver(Reply::raw(404, "application/json", ""), Rendered::json(body.to_string()))
+            .await;
     };
     let mut received = Received::new(api, route, head, body);
     received.index = shared.log.borrow().count;
@@ -112,14 +118,22 @@ impl Script {
             _ if self.key.as_deref().is_some_and(|key| request.key() != Some(key)) => {
                 Reply::status(401, "the API key is missing or wrong")
             }
-            RouteKind::CountTokens => json(json!({"input_tokens": tokens, "inputTokens": tokens, "totalTokens": tokens})),
-            RouteKind::ListModels => json(json!({"object": "list", "data": [], "models": [], "has_more": false})),
-            RouteKind::Generate | RouteKind::Compact => {
-                catch_unwind(AssertUnwindSafe(|| self.next(request))).unwrap_or_else(|panic| {
-                    let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-                    Reply::status(400, format!("the script panicked: {}", message.unwrap_or_default()))
-                })
+            RouteKind::CountTokens => {
+                json(json!({"input_tokens": tokens, "inputTokens": tokens, "totalTokens": tokens}))
             }
+            RouteKind::ListModels => {
+                json(json!({"object": "list", "data": [], "models": [], "has_more": false}))
+            }
+            RouteKind::Generate | RouteKind::Compact => catch_unwind(AssertUnwindSafe(|| {
+                self.next(request)
+            }))
+            .unwrap_or_else(|panic| {
+                let message = panic
+                    .downcast_ref::<String>()
+                    .map(String::as_str)
+                    .or(panic.downcast_ref().copied());
+                Reply::status(400, format!("the script panicked: {}", message.unwrap_or_default()))
+            }),
         }
     }
 
@@ -139,7 +153,10 @@ impl Script {
         }
         match &mut self.respond {
             Some(respond) => respond(request),
-            None => Reply::status(400, format!("the script has no reply for request {}", request.index + 1)),
+            None => Reply::status(
+                400,
+                format!("the script has no reply for request {}", request.index + 1),
+            ),
         }
     }
 }
@@ -157,7 +174,8 @@ async fn deliver(reply: Reply, rendered: Rendered) -> io::Result<Answer> {
     if let Some((Cut::BeforeHeaders, Fault::Disconnect)) = reply.fault {
         return Err(io::ErrorKind::ConnectionAborted.into());
     }
-    let end = reply.fault.as_ref().map_or(rendered.body.len(), |(place, _)| rendered.offset(*place));
+    let end =
+        reply.fault.as_ref().map_or(rendered.body.len(), |(place, _)| rendered.offset(*place));
     let pause = reply.hold.as_ref().map_or(0, |(place, _)| rendered.offset(*place).min(end));
     let steps = [
         Some(Step::Send(rendered.body.slice(..pause))),
@@ -166,18 +184,19 @@ async fn deliver(reply: Reply, rendered: Rendered) -> io::Result<Answer> {
         Some(Step::Send(rendered.error_event)),
         matches!(reply.fault, Some((_, Fault::Disconnect))).then_some(Step::Disconnect),
     ];
-    let frames = stream::iter(steps).filter_map(future::ready).filter_map(async |step| match step {
-        Step::Send(bytes) => (!bytes.is_empty()).then(|| Ok(Frame::data(bytes))),
-        Step::Wait(gate) => {
-            gate.pass().await;
-            None
-        }
-        Step::Disconnect => {
-            // What is buffered goes out only when the body has nothing ready.
-            tokio::task::yield_now().await;
-            Some(Err(io::ErrorKind::ConnectionAborted.into()))
-        }
-    });
+    let frames =
+        stream::iter(steps).filter_map(future::ready).filter_map(async |step| match step {
+            Step::Send(bytes) => (!bytes.is_empty()).then(|| Ok(Frame::data(bytes))),
+            Step::Wait(gate) => {
+                gate.pass().await;
+                None
+            }
+            Step::Disconnect => {
+                // What is buffered goes out only when the body has nothing ready.
+                tokio::task::yield_now().await;
+                Some(Err(io::ErrorKind::ConnectionAborted.into()))
+            }
+        });
     let mut response = Response::new(StreamBody::new(frames.boxed()));
     *response.status_mut() = reply.status;
     let headers = response.headers_mut();

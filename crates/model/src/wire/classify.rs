@@ -53,8 +53,14 @@ const UNAUTHORISED: &[&str] = &[
     "invalid_api_key",
     "api key not valid",
 ];
-const REJECTED: &[&str] =
-    &["<invalid_", "validationexception", "not_found", "policy", "content_filter"];
+const REJECTED: &[&str] = &[
+    "<invalid_",
+    "invalid_request",
+    "validationexception",
+    "not_found",
+    "policy",
+    "content_filter",
+];
 
 impl ModelError {
     /// Classifies a response that is not a success. `now` turns delays into times and back.

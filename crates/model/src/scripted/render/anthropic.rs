@@ -39,7 +39,8 @@ pub(super) fn stream(turn: &Turn<'_>, events: &mut Events) {
     events.send(json!({"type": "message_start", "message": message(turn, Vec::new(), None, turn.usage.output.min(1))}));
     for (index, part) in turn.parts.iter().enumerate() {
         let start = |block: Value| json!({"type": "content_block_start", "index": index, "content_block": block});
-        let delta = |delta: Value| json!({"type": "content_block_delta", "index": index, "delta": delta});
+        let delta =
+            |delta: Value| json!({"type": "content_block_delta", "index": index, "delta": delta});
         match part {
             Part::Text(text) => {
                 events.send(start(json!({"type": "text", "text": ""})));
@@ -48,12 +49,19 @@ pub(super) fn stream(turn: &Turn<'_>, events: &mut Events) {
             Part::Thinking(text) => {
                 events.send(start(json!({"type": "thinking", "thinking": "", "signature": ""})));
                 events.deltas(text, delta(json!({"type": "thinking_delta", "thinking": PIECE})));
-                events.send(delta(json!({"type": "signature_delta", "signature": turn.signature(index)})));
+                events.send(delta(
+                    json!({"type": "signature_delta", "signature": turn.signature(index)}),
+                ));
             }
             Part::Call(call) => {
                 let id = turn.call_id(index);
-                events.send(start(json!({"type": "tool_use", "id": id, "name": call.flat_name(), "input": {}})));
-                events.deltas(&call.json_text(), delta(json!({"type": "input_json_delta", "partial_json": PIECE})));
+                events.send(start(
+                    json!({"type": "tool_use", "id": id, "name": call.flat_name(), "input": {}}),
+                ));
+                events.deltas(
+                    &call.json_text(),
+                    delta(json!({"type": "input_json_delta", "partial_json": PIECE})),
+                );
             }
         }
         events.send(json!({"type": "content_block_stop", "index": index}));

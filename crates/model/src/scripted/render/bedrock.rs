@@ -30,7 +30,8 @@ pub(super) fn document(turn: &Turn<'_>) -> Value {
         }
     });
     let mut document = metadata(turn);
-    document["output"] = json!({"message": {"role": "assistant", "content": content.collect::<Value>()}});
+    document["output"] =
+        json!({"message": {"role": "assistant", "content": content.collect::<Value>()}});
     document["stopReason"] = turn.stop_word(STOP_WORDS).into();
     document
 }
@@ -43,13 +44,27 @@ pub(super) fn stream(turn: &Turn<'_>, events: &mut Events) {
         match part {
             Part::Text(text) => events.deltas_named(DELTA, text, &delta(json!({"text": PIECE}))),
             Part::Thinking(text) => {
-                events.deltas_named(DELTA, text, &delta(json!({"reasoningContent": {"text": PIECE}})));
-                events.send_named(DELTA, &delta(json!({"reasoningContent": {"signature": turn.signature(index)}})));
+                events.deltas_named(
+                    DELTA,
+                    text,
+                    &delta(json!({"reasoningContent": {"text": PIECE}})),
+                );
+                events.send_named(
+                    DELTA,
+                    &delta(json!({"reasoningContent": {"signature": turn.signature(index)}})),
+                );
             }
             Part::Call(call) => {
                 let start = json!({"toolUse": {"toolUseId": turn.call_id(index), "name": call.flat_name()}});
-                events.send_named("contentBlockStart", &json!({"contentBlockIndex": index, "start": start}));
-                events.deltas_named(DELTA, &call.json_text(), &delta(json!({"toolUse": {"input": PIECE}})));
+                events.send_named(
+                    "contentBlockStart",
+                    &json!({"contentBlockIndex": index, "start": start}),
+                );
+                events.deltas_named(
+                    DELTA,
+                    &call.json_text(),
+                    &delta(json!({"toolUse": {"input": PIECE}})),
+                );
             }
         }
         events.send_named("contentBlockStop", &json!({"contentBlockIndex": index}));

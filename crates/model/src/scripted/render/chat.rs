@@ -30,7 +30,9 @@ pub(super) fn document(turn: &Turn<'_>) -> Value {
         match part {
             Part::Text(more) => text.push_str(more),
             Part::Thinking(more) => thinking.push_str(more),
-            Part::Call(made) => calls.push(call(turn.call_id(index), made.flat_name(), &made.json_text())),
+            Part::Call(made) => {
+                calls.push(call(turn.call_id(index), made.flat_name(), &made.json_text()))
+            }
         }
     }
     let mut message = json!({"role": "assistant", "content": text});
@@ -40,7 +42,8 @@ pub(super) fn document(turn: &Turn<'_>) -> Value {
     if !calls.is_empty() {
         message["tool_calls"] = calls.into();
     }
-    let choice = json!({"index": 0, "message": message, "finish_reason": turn.stop_word(STOP_WORDS)});
+    let choice =
+        json!({"index": 0, "message": message, "finish_reason": turn.stop_word(STOP_WORDS)});
     let mut completion = envelope(turn, "chat.completion", json!([choice]));
     completion["usage"] = usage(turn);
     completion
@@ -49,14 +52,16 @@ pub(super) fn document(turn: &Turn<'_>) -> Value {
 pub(super) fn stream(turn: &Turn<'_>, events: &mut Events) {
     let mistral = turn.request.api == WireApi::Mistral;
     let chunk_of = |choices: Value| envelope(turn, "chat.completion.chunk", choices);
-    let chunk = |delta: Value| chunk_of(json!([{"index": 0, "delta": delta, "finish_reason": null}]));
+    let chunk =
+        |delta: Value| chunk_of(json!([{"index": 0, "delta": delta, "finish_reason": null}]));
     events.send(chunk(json!({"role": "assistant", "content": ""})));
     let mut calls = 0;
     for (index, part) in turn.parts.iter().enumerate() {
         match part {
             Part::Text(text) => events.deltas(text, chunk(json!({"content": PIECE}))),
             Part::Thinking(text) if mistral => {
-                let thought = json!({"type": "thinking", "thinking": [{"type": "text", "text": PIECE}]});
+                let thought =
+                    json!({"type": "thinking", "thinking": [{"type": "text", "text": PIECE}]});
                 events.deltas(text, chunk(json!({"content": [thought]})));
             }
             Part::Thinking(text) => events.deltas(text, chunk(json!({"reasoning_content": PIECE}))),
@@ -71,7 +76,8 @@ pub(super) fn stream(turn: &Turn<'_>, events: &mut Events) {
         }
     }
     events.end_of_content();
-    let mut last = chunk_of(json!([{"index": 0, "delta": {}, "finish_reason": turn.stop_word(STOP_WORDS)}]));
+    let mut last =
+        chunk_of(json!([{"index": 0, "delta": {}, "finish_reason": turn.stop_word(STOP_WORDS)}]));
     if turn.request.wants_usage {
         if !mistral {
             events.send(std::mem::replace(&mut last, chunk_of(json!([]))));

@@ -14,7 +14,8 @@ fn chunk(turn: &Turn<'_>, parts: Vec<Value>) -> Value {
 
 fn last_chunk(turn: &Turn<'_>, parts: Vec<Value>) -> Value {
     let mut last = chunk(turn, parts);
-    last["candidates"][0]["finishReason"] = turn.stop_word(["STOP", "STOP", "MAX_TOKENS", "SAFETY"]).into();
+    last["candidates"][0]["finishReason"] =
+        turn.stop_word(["STOP", "STOP", "MAX_TOKENS", "SAFETY"]).into();
     last["usageMetadata"] = json!({
         "promptTokenCount": turn.usage.total_input(),
         "cachedContentTokenCount": turn.usage.cache_read,
@@ -47,7 +48,9 @@ pub(super) fn stream(turn: &Turn<'_>, events: &mut Events) {
     for (index, part) in turn.parts.iter().enumerate() {
         match part {
             Part::Text(text) => events.deltas(text, chunk(turn, vec![json!({"text": PIECE})])),
-            Part::Thinking(text) => events.deltas(text, chunk(turn, vec![json!({"text": PIECE, "thought": true})])),
+            Part::Thinking(text) => {
+                events.deltas(text, chunk(turn, vec![json!({"text": PIECE, "thought": true})]))
+            }
             Part::Call(_) => events.send(chunk(turn, vec![whole_part(turn, index)])),
         }
     }

@@ -39,7 +39,13 @@ impl Rendered {
     pub(super) fn json(body: impl Into<Bytes>) -> Self {
         let body = body.into();
         let (midway, before_end) = (body.len() / 2, body.len().saturating_sub(1));
-        Self { content_type: "application/json", body, error_event: Bytes::new(), midway, before_end }
+        Self {
+            content_type: "application/json",
+            body,
+            error_event: Bytes::new(),
+            midway,
+            before_end,
+        }
     }
 
     pub(super) fn offset(&self, place: Cut) -> usize {
@@ -55,7 +61,9 @@ impl Rendered {
 pub(super) fn render(request: &Received, reply: &Reply) -> Rendered {
     match &reply.body {
         Body::Raw(bytes) => return Rendered::json(bytes.clone()),
-        Body::Error { code, message } => return Rendered::json(error_body(request.api, reply.status, code, message)),
+        Body::Error { code, message } => {
+            return Rendered::json(error_body(request.api, reply.status, code, message));
+        }
         Body::Message => {}
     }
     let turn = Turn::new(request, reply);
@@ -78,7 +86,11 @@ pub(super) fn render(request: &Received, reply: &Reply) -> Rendered {
         events.error(request.route.dialect, *status, message);
     }
     Rendered {
-        content_type: if request.api == WireApi::Bedrock { AWS_EVENT_STREAM } else { "text/event-stream" },
+        content_type: if request.api == WireApi::Bedrock {
+            AWS_EVENT_STREAM
+        } else {
+            "text/event-stream"
+        },
         body,
         error_event: events.bytes.into(),
         midway: events.midway,
@@ -135,7 +147,9 @@ impl<'a> Turn<'a> {
 
 impl Call {
     fn flat_name(&self) -> String {
-        self.namespace.as_ref().map_or_else(|| self.name.clone(), |namespace| format!("{namespace}__{}", self.name))
+        self.namespace
+            .as_ref()
+            .map_or_else(|| self.name.clone(), |namespace| format!("{namespace}__{}", self.name))
     }
 
     fn json_text(&self) -> Cow<'_, str> {
@@ -146,7 +160,10 @@ impl Call {
     }
 
     fn json_object(&self) -> Value {
-        serde_json::from_str(&self.json_text()).ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
+        serde_json::from_str(&self.json_text())
+            .ok()
+            .filter(Value::is_object)
+            .unwrap_or_else(|| json!({}))
     }
 }
 
@@ -180,8 +197,16 @@ impl Events {
             (_, Dialect::Anthropic | Dialect::Responses) => Framing::Named,
             _ => Framing::Data,
         };
-        let halves = matches!(reply.fault, Some((Cut::Midway, _))) || matches!(reply.hold, Some((Cut::Midway, _)));
-        Self { framing, bytes: Vec::new(), chunk_bytes: reply.chunk_bytes, halves, midway: usize::MAX, before_end: 0 }
+        let halves = matches!(reply.fault, Some((Cut::Midway, _)))
+            || matches!(reply.hold, Some((Cut::Midway, _)));
+        Self {
+            framing,
+            bytes: Vec::new(),
+            chunk_bytes: reply.chunk_bytes,
+            halves,
+            midway: usize::MAX,
+            before_end: 0,
+        }
     }
 
     fn send(&mut self, event: Value) {
@@ -193,7 +218,13 @@ impl Events {
     }
 
     fn frame(&mut self, name: &str, data: &[u8]) {
-        let headers = |name| [(":event-type", name), (":content-type", "application/json"), (":message-type", "event")];
+        let headers = |name| {
+            [
+                (":event-type", name),
+                (":content-type", "application/json"),
+                (":message-type", "event"),
+            ]
+        };
         let pieces: &[&[u8]] = match self.framing {
             Framing::Named => &[b"event: ", name.as_bytes(), b"\ndata: ", data, b"\n\n"],
             Framing::Data => &[b"data: ", data, b"\n\n"],
@@ -213,8 +244,13 @@ impl Events {
 
     fn deltas_named(&mut self, name: &str, text: &str, event: &Value) {
         let template = event.to_string();
-        let (before, after) = template.split_once(&json!(PIECE).to_string()).expect("the event has a place for its text");
-        let size = self.chunk_bytes.min(if self.halves { text.len().div_ceil(2) } else { usize::MAX }).max(1);
+        let (before, after) = template
+            .split_once(&json!(PIECE).to_string())
+            .expect("the event has a place for its text");
+        let size = self
+            .chunk_bytes
+            .min(if self.halves { text.len().div_ceil(2) } else { usize::MAX })
+            .max(1);
         let (mut data, mut sent) = (before.as_bytes().to_vec(), 0);
         while sent < text.len() {
             let end = text.ceil_char_boundary(sent.saturating_add(size));
@@ -239,8 +275,16 @@ impl Events {
             _ if matches!(self.framing, Framing::Aws | Framing::AwsChunks) => {
                 let (initial, rest) = error_kind(WireApi::Bedrock, status).split_at(1);
                 let kind = initial.to_ascii_lowercase() + rest;
-                let headers = [(":exception-type", &*kind), (":content-type", "application/json"), (":message-type", "exception")];
-                write_aws_frame(&mut self.bytes, &headers, json!({"message": message}).to_string().as_bytes());
+                let headers = [
+                    (":exception-type", &*kind),
+                    (":content-type", "application/json"),
+                    (":message-type", "exception"),
+                ];
+                write_aws_frame(
+                    &mut self.bytes,
+                    &headers,
+                    json!({"message": message}).to_string().as_bytes(),
+                );
             }
             Dialect::Responses => self.send(json!({
                 "type": "response.failed",

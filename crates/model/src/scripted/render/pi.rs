@@ -14,7 +14,9 @@ pub(super) fn error(message: &str, usage: Usage) -> Value {
 pub(super) fn document(turn: &Turn<'_>) -> Value {
     match turn.stop_word(["stop", "toolUse", "length", "content_filter"]) {
         refusal @ "content_filter" => error(refusal, turn.usage),
-        reason => json!({"type": "done", "reason": reason, "usage": pi_usage(turn.usage), "responseId": turn.id}),
+        reason => {
+            json!({"type": "done", "reason": reason, "usage": pi_usage(turn.usage), "responseId": turn.id})
+        }
     }
 }
 
@@ -30,7 +32,12 @@ pub(super) fn stream(turn: &Turn<'_>, events: &mut Events) {
             Part::Call(call) => {
                 let (id, name) = (turn.call_id(index), call.flat_name());
                 let whole = json!({"type": "toolCall", "id": id, "name": name, "arguments": call.json_object()});
-                ("toolcall", call.json_text(), json!({"id": id, "toolName": name}), json!({"toolCall": whole}))
+                (
+                    "toolcall",
+                    call.json_text(),
+                    json!({"id": id, "toolName": name}),
+                    json!({"toolCall": whole}),
+                )
             }
         };
         let mut delta = json!({"delta": PIECE});

@@ -73,7 +73,9 @@ pub(super) fn document(turn: &Turn<'_>) -> Value {
         "output_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": turn.usage.total(),
     });
-    if let reason @ ("max_output_tokens" | "content_filter") = turn.stop_word(["", "", "max_output_tokens", "content_filter"]) {
+    if let reason @ ("max_output_tokens" | "content_filter") =
+        turn.stop_word(["", "", "max_output_tokens", "content_filter"])
+    {
         response["incomplete_details"] = json!({"reason": reason});
     }
     response
@@ -92,24 +94,48 @@ pub(super) fn stream(turn: &Turn<'_>, events: &mut Events) {
         events.send(event("output_item.added", json!({"item": announced})));
         match part {
             Part::Text(text) => {
-                events.send(event("content_part.added", json!({"content_index": 0, "part": output_text("")})));
-                events.deltas(text, event("output_text.delta", json!({"content_index": 0, "delta": PIECE})));
+                events.send(event(
+                    "content_part.added",
+                    json!({"content_index": 0, "part": output_text("")}),
+                ));
+                events.deltas(
+                    text,
+                    event("output_text.delta", json!({"content_index": 0, "delta": PIECE})),
+                );
                 events.send(event("output_text.done", json!({"content_index": 0, "text": text})));
-                events.send(event("content_part.done", json!({"content_index": 0, "part": output_text(text)})));
+                events.send(event(
+                    "content_part.done",
+                    json!({"content_index": 0, "part": output_text(text)}),
+                ));
             }
             Part::Thinking(text) => {
                 let part = |text| json!({"summary_index": 0, "part": summary_text(text)});
                 events.send(event("reasoning_summary_part.added", part("")));
-                events.deltas(text, event("reasoning_summary_text.delta", json!({"summary_index": 0, "delta": PIECE})));
+                events.deltas(
+                    text,
+                    event(
+                        "reasoning_summary_text.delta",
+                        json!({"summary_index": 0, "delta": PIECE}),
+                    ),
+                );
                 events.send(event("reasoning_summary_part.done", part(text)));
             }
             Part::Call(call) if call.is_custom => {
-                events.deltas(&call.arguments, event("custom_tool_call_input.delta", json!({"delta": PIECE})));
+                events.deltas(
+                    &call.arguments,
+                    event("custom_tool_call_input.delta", json!({"delta": PIECE})),
+                );
                 events.send(event("custom_tool_call_input.done", json!({"input": call.arguments})));
             }
             Part::Call(call) => {
-                events.deltas(&call.arguments, event("function_call_arguments.delta", json!({"delta": PIECE})));
-                events.send(event("function_call_arguments.done", json!({"arguments": call.arguments})));
+                events.deltas(
+                    &call.arguments,
+                    event("function_call_arguments.delta", json!({"delta": PIECE})),
+                );
+                events.send(event(
+                    "function_call_arguments.done",
+                    json!({"arguments": call.arguments}),
+                ));
             }
         }
         events.send(event("output_item.done", json!({"item": item(turn, index, true)})));

@@ -1,0 +1,6 @@
+//! Tests of the codecs, the client and the scripted server.
+
+#![expect(clippy::unwrap_used, reason = "helpers of tests")]
+
+mod scripted;
+mod support;
