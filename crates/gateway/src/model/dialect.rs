@@ -1,0 +1,40 @@
+//! The shapes of request body.
+
+use agentcore_model::WireApi;
+
+/// The shape of a request body. Several wire APIs share one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Chat,
+    Responses,
+    Messages,
+    Converse,
+    Gemini,
+    Pi,
+}
+
+impl From<WireApi> for Dialect {
+    fn from(api: WireApi) -> Self {
+        match api {
+            WireApi::ChatCompletions | WireApi::Mistral => Self::Chat,
+            WireApi::Responses | WireApi::AzureResponses | WireApi::CodexResponses => {
+                Self::Responses
+            }
+            WireApi::Anthropic => Self::Messages,
+            WireApi::Bedrock => Self::Converse,
+            WireApi::Gemini | WireApi::Vertex => Self::Gemini,
+            WireApi::PiMessages => Self::Pi,
+        }
+    }
+}
+
+impl Dialect {
+    /// The field that holds the conversation. Pi's is inside `context`.
+    pub(crate) fn history(self) -> &'static str {
+        match self {
+            Self::Responses => "input",
+            Self::Gemini => "contents",
+            Self::Chat | Self::Messages | Self::Converse | Self::Pi => "messages",
+        }
+    }
+}
