@@ -186,7 +186,9 @@ impl<A: Agent> Connection<A> {
                 answer = Ok(Answer { stop: StopReason::Cancelled, usage });
             }
             // Freed before the answer goes out, so the client's next prompt never overlaps.
-            if let Some(slot) = lock(&self.sessions).get_mut(&id) {
+            if let Some(slot) = lock(&self.sessions).get_mut(&id)
+                && slot.session.as_ref().is_some_and(|open| Arc::ptr_eq(open, &session))
+            {
                 slot.busy = None;
             }
             Ok(schema::encode_answer(&answer?))

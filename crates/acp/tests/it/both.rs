@@ -120,11 +120,16 @@ async fn servers_modes_and_content_reach_the_agent() {
 }
 
 #[tokio::test]
-async fn many_chunks_and_a_large_line_arrive_whole() {
+async fn many_chunks_arrive_whole() {
     let mut pair = Pair::new().await;
     let (events, _) = pair.turn("s0", "chunks").await;
     assert_eq!(events.len(), 100_002);
     assert!(events[100_000] == text(&"abcd".repeat(100_000)));
+}
+
+#[tokio::test]
+async fn a_large_line_arrives_whole() {
+    let mut pair = Pair::new().await;
     let large = "x".repeat(20 << 20);
     assert!(pair.turn("s0", &large).await.0[1] == text(&large));
 }

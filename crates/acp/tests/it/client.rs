@@ -4,6 +4,7 @@ use agentcore_acp::*;
 use agentcore_types::{Ending, Event, Usage};
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
+use proptest::proptest;
 use serde_json::{Value, json};
 
 use crate::scripted::{delta, settled, text, until_settled};
@@ -175,4 +176,39 @@ fn a_fresh_machine_reads_back_a_transcript_without_its_replayed_history() {
     let started = Event::Started { conversation: "s".into(), model: None };
     let expected = [started, delta("new"), text("new"), settled(Ending::Completed, "new")];
     assert_eq!(events.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn whatever_the_agent_says_a_prompt_settles_once_and_a_question_is_answered_once() {
+    let update = |update: Value| json!({ "method": "session/update", "params": { "sessionId": "s", "update": update } });
+    let ask = json!({ "sessionId": "s", "toolCall": { "toolCallId": "c" }, "options": [] });
+    let lines = [
+        update(json!({ "sessionUpdate": "agent_message_chunk", "content": { "text": "a" } })),
+        update(
+            json!({ "sessionUpdate": "tool_call_update", "toolCallId": "c", "status": "failed" }),
+        ),
+        update(json!(null)),
+        json!({ "id": 1, "method": "session/request_permission", "params": ask }),
+        json!({ "id": 1, "result": { "stopReason": "end_turn" } }),
+        json!({ "id": 1, "result": null }),
+        json!({ "id": 1, "error": "bare" }),
+        json!({ "id": 2, "result": { "stopReason": "end_turn" } }),
+    ];
+    proptest!(harness::proptest_config(), |(steps in proptest::collection::vec(0..10_usize, 0..12))| {
+        let (mut machine, mut out) = (ClientMachine::default(), Vec::new());
+        machine.prompt("s", &[], &mut out).unwrap();
+        for &step in &steps {
+            match lines.get(step) {
+                Some(line) => machine.read(&line.to_string(), &mut out),
+                None if step == 8 => machine.cancel("s", &mut out),
+                None => machine.decide(&json!(1), Decision::Allow, &mut out),
+            }
+        }
+        machine.close(&mut out);
+        let count = |is: fn(&Effect) -> bool| out.iter().filter(|it| is(it)).count();
+        let settles = count(|it| matches!(it, Effect::Update(Update { event: Event::Settled { .. }, .. })));
+        let answers = count(|it| matches!(it, Effect::Send(line) if !line.contains("\"method\"")));
+        assert_eq!((settles, count(|it| matches!(it, Effect::Reply(..)))), (1, 1));
+        assert_eq!(answers, steps.iter().filter(|step| **step == 3).count());
+    });
 }

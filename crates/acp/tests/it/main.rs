@@ -3,5 +3,6 @@
 
 mod both;
 mod client;
+mod peers;
 mod scripted;
 mod server;
