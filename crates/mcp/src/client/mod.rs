@@ -5,10 +5,12 @@ mod http;
 mod launch;
 mod vet;
 
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, io};
 
 use agentcore_types::{McpServer, McpTransport};
+use bytes::Bytes;
+use futures::StreamExt;
 use rmcp::model::{
     CallToolRequest, ClientConfig, ClientRequest, Implementation, PaginatedRequestParams,
     ProtocolVersion, ServerResult,
@@ -20,10 +22,12 @@ use rmcp::{ErrorData, RoleClient, ServiceError};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::process::Child;
+use tokio_util::io::StreamReader;
 
 pub use self::launch::Environment;
 pub use self::vet::{CallerServer, VetError};
 use crate::server::convert;
+use crate::wire::Lines;
 use crate::{MAX_MESSAGE_BYTES, Output, ToolInfo};
 
 /// Why a server could not be reached or did not answer.
@@ -122,7 +126,10 @@ impl Client {
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Result<Self, ClientError> {
-        let transport = AsyncRwTransport::new_client(input, output);
+        // rmcp skips a line that it cannot take, and the call that it answered would wait for ever.
+        let lines = Lines::of(input, MAX_MESSAGE_BYTES)
+            .map(|line| line?.map(|line| Bytes::from(line + "\n")).map_err(io::Error::other));
+        let transport = AsyncRwTransport::new_client(StreamReader::new(lines), output);
         Self::start(transport.with_max_line_length(MAX_MESSAGE_BYTES)).await
     }
 
