@@ -71,6 +71,15 @@ pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<()> {
     file.persist(path).map(drop).at(path)
 }
 
+/// A temporary file for objects, with the name that `git gc` sweeps up and the mode that git gives them.
+pub(crate) fn object_file(dir: &Path) -> Result<tempfile::NamedTempFile> {
+    tempfile::Builder::new()
+        .prefix("tmp_pack_")
+        .permissions(fs::Permissions::from_mode(0o444))
+        .tempfile_in(dir)
+        .at(dir)
+}
+
 /// Removes whatever is at `path`, even directories that were made read-only. Links are not followed.
 pub(crate) fn remove(path: &Path) -> Result<()> {
     let Some(metadata) = optional(fs::symlink_metadata(path)).at(path)? else { return Ok(()) };
@@ -128,7 +137,6 @@ impl StoredPath {
             .map_or_else(|error| Self::Bytes(error.into_bytes()), Self::Text)
     }
 
-    #[expect(dead_code, reason = "read by the import")]
     pub(crate) fn as_bytes(&self) -> &BStr {
         match self {
             Self::Text(text) => text.as_str().into(),

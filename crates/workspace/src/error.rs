@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::{Id, Rejection};
+
 /// The result of anything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -41,6 +43,62 @@ pub enum Error {
         /// What is required of it.
         rule: &'static str,
     },
+    /// A revision names no commit, or more than one.
+    #[error("{revision:?} does not name exactly one commit")]
+    UnknownRevision {
+        /// What was given.
+        revision: String,
+        /// Whether the clone is shallow, which may be why.
+        shallow: bool,
+    },
+    /// The clone is shallow, and the history that is needed is not in it.
+    #[error("the clone is too shallow to hold the commit that both sides come from")]
+    TooShallow,
+    /// Two commits have no common ancestor.
+    #[error("the commits {} and {} have no history in common", .0.short(), .1.short())]
+    Unrelated(Id, Id),
+    /// A branch was to be created at a given place, and exists.
+    #[error("the branch {0:?} exists already")]
+    BranchExists(String),
+    /// A branch is not where it was expected.
+    #[error("the branch {0:?} has been created, moved or deleted meanwhile")]
+    BranchMoved(String),
+    /// A branch is some checkout's current branch.
+    #[error("the branch {0:?} is checked out")]
+    BranchCheckedOut(String),
+    /// A workspace has this name.
+    #[error("there is a workspace named {0:?} already")]
+    WorkspaceExists(String),
+    /// No workspace has this name.
+    #[error("there is no workspace named {0:?}")]
+    NoWorkspace(String),
+    /// The handle that acquired this temporary workspace still lives.
+    #[error("the workspace {0:?} is in use")]
+    WorkspaceBusy(String),
+    /// A workspace in place was acquired without a branch, so it cannot commit.
+    #[error("the workspace {0:?} has no branch to commit on")]
+    NoBranch(String),
+    /// A file cannot go into a commit.
+    #[error("{0:?} cannot be read, or has a name that git refuses")]
+    Unstorable(PathBuf),
+    /// No view at level `write` was built in this directory.
+    #[error("{0:?} holds no writable view")]
+    NoWritableView(PathBuf),
+    /// A session's commits failed a check.
+    #[error("the session's commits were not imported: {0}")]
+    Import(#[from] Rejection),
+    /// No checkpoint was taken in this directory.
+    #[error("{0:?} holds no checkpoint")]
+    NoCheckpoint(PathBuf),
+    /// The directory is past the limits of a checkpoint.
+    #[error("{0:?} has over 1 GiB or 200,000 files that are neither committed nor ignored")]
+    TooLarge(PathBuf),
+    /// The checkpoint was never sealed.
+    #[error("the session's end was not recorded, so its changes cannot be told from later ones")]
+    NotSealed,
+    /// Undoing would overwrite these later edits.
+    #[error("edited since the session ended: {}", listed(.0))]
+    EditedSince(Vec<PathBuf>),
     /// A stored record is damaged, or has a version that this release does not know.
     #[error("cannot read the record {path:?}: {cause}")]
     Record {
@@ -85,10 +143,38 @@ impl Error {
             }
             Self::Unsupported(Unsupported::Jj) => "build with the feature `jj`",
             Self::Record { .. } => "use the release that wrote it, or delete the file",
-            Self::Io { .. } | Self::Vcs { .. } | Self::Invalid { .. } => return None,
+            Self::TooShallow | Self::UnknownRevision { shallow: true, .. } => {
+                "fetch the branches that you name with `git fetch --unshallow`; in GitHub Actions set `fetch-depth: 0`"
+            }
+            Self::BranchExists(_) | Self::BranchMoved(_) | Self::BranchCheckedOut(_) => {
+                "choose another branch name"
+            }
+            Self::WorkspaceExists(_) => "release it, or choose another name",
+            Self::WorkspaceBusy(_) => "wait for the run that has it, or stop that run",
+            Self::NoBranch(_) => "acquire it with a branch, in a repository",
+            Self::Unstorable(_) => "make it readable, or rename, ignore or delete it",
+            Self::Import(_) => "its working files are intact: look them over and commit those",
+            Self::TooLarge(_) => "list the bulk in a `.gitignore`, or work in a smaller directory",
+            Self::EditedSince(_) => {
+                "move those files away or put them back as the session left them, then undo again"
+            }
+            _ => return None,
         };
         Some(advice.to_owned())
     }
+
+    pub(crate) fn too_deep(path: &[u8]) -> Self {
+        let value = String::from_utf8_lossy(path).into_owned();
+        Self::Invalid { what: "path", value, rule: "it is more than 256 directories deep" }
+    }
+}
+
+/// The first few of some paths, quoted.
+pub(crate) fn listed(paths: &[PathBuf]) -> String {
+    const SHOWN: usize = 10;
+    let shown =
+        paths.iter().take(SHOWN).map(|path| format!("{path:?}")).collect::<Vec<_>>().join(", ");
+    if paths.len() > SHOWN { format!("{shown} and {} more", paths.len() - SHOWN) } else { shown }
 }
 
 /// Names the file that an I/O error is about.

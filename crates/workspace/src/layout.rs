@@ -19,6 +19,8 @@ pub(crate) struct Layout {
     pub common_dir: PathBuf,
     /// jj's `repo` directory, if `root` is a jj workspace.
     pub jj_repo: Option<PathBuf>,
+    /// The name of the jj workspace, where it is known without asking `root/.jj`.
+    pub jj_workspace: Option<String>,
     /// Whether `root` has a `.git`, so that git's `HEAD` and index describe it.
     pub has_dot_git: bool,
 }
@@ -42,7 +44,45 @@ impl Layout {
         let Some(git_dir) = git_dir else { return Ok(None) };
         let common_dir =
             follow(&git_dir.join("commondir"), b"")?.unwrap_or_else(|| git_dir.clone());
-        Ok(Some(Self { root: root.to_owned(), git_dir, common_dir, jj_repo, has_dot_git }))
+        Ok(Some(Self {
+            root: root.to_owned(),
+            git_dir,
+            common_dir,
+            jj_repo,
+            jj_workspace: None,
+            has_dot_git,
+        }))
+    }
+
+    /// The bare repository that the canonical `dir` is. A checkout whose files only look like one is none.
+    pub(crate) fn bare(dir: &Path) -> Option<Self> {
+        let is_bare =
+            ["HEAD", "objects", "refs", "config"].iter().all(|name| dir.join(name).exists())
+                && !dir.join(".git").exists()
+                && !dir.join(".jj").exists();
+        let (root, git_dir, common_dir) = (dir.to_owned(), dir.to_owned(), dir.to_owned());
+        is_bare.then_some(Self {
+            root,
+            git_dir,
+            common_dir,
+            jj_repo: None,
+            jj_workspace: None,
+            has_dot_git: false,
+        })
+    }
+
+    pub(crate) fn is_bare(&self) -> bool {
+        !self.has_dot_git && self.jj_repo.is_none()
+    }
+
+    /// Whether only jj knows what the working files are based on.
+    pub(crate) fn is_jj_only(&self) -> bool {
+        !self.has_dot_git && self.jj_repo.is_some()
+    }
+
+    /// Whether changes go through jj. Without the feature, a colocated repository is treated as git's.
+    pub(crate) fn uses_jj(&self) -> bool {
+        self.is_jj_only() || cfg!(feature = "jj") && self.jj_repo.is_some()
     }
 
     /// The repository's object directory, then those that it borrows from.
@@ -88,4 +128,9 @@ fn follow(path: &Path, prefix: &[u8]) -> Result<Option<PathBuf>> {
     let content = disk::read_regular(path)?.unwrap_or_default();
     let named = content.strip_prefix(prefix).and_then(|rest| rest.lines().next());
     Ok(named.and_then(|name| path.parent()?.join(disk::path(name)).canonicalize().ok()))
+}
+
+/// Whether a directory entry of this name belongs to git or jj.
+pub(crate) fn is_metadata(name: &[u8]) -> bool {
+    name.eq_ignore_ascii_case(b".git") || name.eq_ignore_ascii_case(b".jj")
 }

@@ -13,17 +13,39 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod bundle;
+mod checkpoint;
+mod diff;
 mod disk;
 mod error;
+mod files;
 mod git;
+mod history;
 mod id;
+mod import;
+#[cfg_attr(not(feature = "jj"), path = "jj/absent.rs")]
+mod jj;
 mod layout;
+mod lock;
+mod repo;
 mod settings;
-mod survey;
+mod tracked;
 mod view;
+mod workspace;
 
+pub use checkpoint::Checkpoint;
+pub use diff::{Change, ChangeKind, Diff};
 pub use error::{Error, Result, Unsupported};
+pub use history::{Commit, History};
 pub use id::Id;
+pub use import::Rejection;
+pub use repo::Repo;
 pub use settings::{Identity, Settings};
-pub use survey::{Survey, untracked};
+pub use tracked::untracked;
 pub use view::{Access, Attach, Mount, View, ViewRequest};
+pub use workspace::{Acquire, InPlace, Info, Provider, Released, Saved, Workspace, Worktrees};
+
+/// Logs that something has reached the disk. The next call recovers from a crash after any such step.
+fn step(what: &'static str) {
+    tracing::debug!(target: "agentcore_workspace::step", what);
+}

@@ -13,9 +13,9 @@ use crate::{Error, Result};
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
     pub(crate) user_config: bool,
-    #[expect(dead_code, reason = "read by snapshots")]
     pub(crate) default_ignore_file: Option<PathBuf>,
     pub(crate) filters: Vec<String>,
+    pub(crate) identity: Option<Identity>,
 }
 
 impl Settings {
@@ -28,7 +28,14 @@ impl Settings {
     pub fn from_env() -> Self {
         let default_ignore_file =
             gix::path::env::xdg_config("ignore", &mut |name| std::env::var_os(name));
-        Self { user_config: true, default_ignore_file, filters: Vec::new() }
+        Self { user_config: true, default_ignore_file, ..Self::default() }
+    }
+
+    /// Whose name the commits made here carry. Without one it is the configured user's, else the default.
+    /// Signed commits always carry the configured one.
+    pub fn identity(mut self, identity: Identity) -> Self {
+        self.identity = Some(identity);
+        self
     }
 
     /// Lets the configured filter of this name, such as `lfs`, run on the host.
@@ -58,6 +65,15 @@ impl Identity {
             }
         }
         Ok(Self { name, email })
+    }
+
+    pub(crate) fn now(&self) -> gix::actor::Signature {
+        let time = gix::date::Time::now_local_or_utc();
+        gix::actor::Signature {
+            name: self.name.trim().into(),
+            email: self.email.trim().into(),
+            time,
+        }
     }
 
     /// The name.

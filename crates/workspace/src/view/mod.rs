@@ -2,6 +2,7 @@
 
 mod private_dir;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use agentcore_types::VcsLevel;
@@ -13,7 +14,7 @@ use crate::disk::{self, StoredPath};
 use crate::error::{At, Result, Unsupported};
 use crate::git::Git;
 use crate::layout::{Layout, relative_to};
-use crate::{Id, Identity, Settings, Survey};
+use crate::{Id, Identity, Repo, Settings};
 
 /// What a sandbox must do to show a session its repositories, as plain data.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -68,7 +69,8 @@ pub struct ViewRequest {
     hidden: Vec<PathBuf>,
     identity: Identity,
     attach: Attach,
-    repositories: Option<Vec<PathBuf>>,
+    repositories: Vec<PathBuf>,
+    top: Option<Layout>,
 }
 
 /// What the host must remember of a writable view. It lies beside the private directory, out of the session's reach.
@@ -98,7 +100,15 @@ impl ViewRequest {
     /// A view for a session that works in `dir`. At level `none` it only lists the metadata to hide.
     pub fn new(dir: impl Into<PathBuf>, level: VcsLevel) -> Self {
         let (identity, attach) = Default::default();
-        Self { dir: dir.into(), level, hidden: Vec::new(), identity, attach, repositories: None }
+        Self {
+            dir: dir.into(),
+            level,
+            hidden: Vec::new(),
+            identity,
+            attach,
+            repositories: Vec::new(),
+            top: None,
+        }
     }
 
     /// The paths that the sandbox will hide, absolute or from the directory. Git will see no change in them.
@@ -119,9 +129,17 @@ impl ViewRequest {
         self
     }
 
-    /// Takes the nested repositories from a survey of the directory, which saves walking it again.
-    pub fn survey(mut self, survey: &Survey) -> Self {
-        self.repositories = Some(survey.repositories.clone());
+    /// The directories below the working directory that have a `.git` or a `.jj`.
+    ///
+    /// The directory is not searched for them. One that is not named here is neither shown nor hidden.
+    pub fn repositories(mut self, roots: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.repositories.extend(roots.into_iter().map(Into::into));
+        self
+    }
+
+    /// Names the repository that the directory is in, so that a `.git` which a session could write is not followed.
+    pub fn repo(mut self, repo: &Repo) -> Self {
+        self.top = Some(repo.layout.clone());
         self
     }
 
@@ -131,11 +149,13 @@ impl ViewRequest {
     /// `scratch` keeps the session's commits, so a resumed session goes on where it stopped.
     pub fn build(&self, scratch: &Path, settings: &Settings) -> Result<View> {
         let dir = self.dir.canonicalize().at(&self.dir)?;
-        let nested = match &self.repositories {
-            Some(roots) => roots.clone(),
-            None => Survey::of(&dir, |_| false)?.repositories,
-        };
-        let top = Layout::discover(&dir)?;
+        let nested: BTreeSet<_> = self
+            .repositories
+            .iter()
+            .filter_map(|root| dir.join(root).canonicalize().ok())
+            .collect();
+        let known = self.top.clone().filter(|top| dir.starts_with(&top.root));
+        let top = if known.is_some() { known } else { Layout::discover(&dir)? };
         let mut view = View { root: top.as_ref().map(|top| top.root.clone()), ..View::default() };
         if self.level == VcsLevel::None {
             view.root.clone().iter().chain(&nested).for_each(|root| view.hide_metadata(root));
@@ -177,7 +197,7 @@ impl ViewRequest {
         settings: &Settings,
     ) -> Result<()> {
         let writable = self.level == VcsLevel::Write;
-        if !top.has_dot_git {
+        if !top.has_dot_git && !cfg!(feature = "jj") {
             view.hide_metadata(&top.root);
             return if writable { Err(Unsupported::Jj.into()) } else { Ok(()) };
         }
@@ -199,7 +219,7 @@ impl ViewRequest {
         if writable {
             let (base, imported) = match earlier {
                 Some(earlier) => (earlier.base, earlier.imported),
-                None => (git.head_commit_id()?.map(Id), None),
+                None => (git.base()?.map(Id), None),
             };
             let hidden = hidden.iter().map(|path| StoredPath::new(path)).collect();
             disk::save(

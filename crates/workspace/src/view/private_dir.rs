@@ -10,7 +10,8 @@ use gix::refs::TargetRef;
 
 use super::{Access, Attach, Mount, View};
 use crate::error::{At, During, Result};
-use crate::git::Git;
+use crate::files::Files;
+use crate::git::{Git, format_config};
 use crate::{Identity, disk};
 
 /// The settings that decide whether git finds a working file changed. Nothing else is carried over.
@@ -118,9 +119,7 @@ impl<'a> PrivateDir<'a> {
     }
 
     fn config(&self, committer: Option<&Identity>) -> String {
-        let sha256 = self.git.object_hash() == gix::hash::Kind::Sha256;
-        let mut config =
-            format!("[core]\n\trepositoryformatversion = {}\n\tbare = false\n", u8::from(sha256));
+        let mut config = format_config(self.git.object_hash()) + "\tbare = false\n";
         let real = self.git.config_snapshot();
         for key in CARRIED_SETTINGS {
             let value = real.string(format!("core.{key}").as_str());
@@ -129,9 +128,6 @@ impl<'a> PrivateDir<'a> {
             }
         }
         config += "[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n";
-        if sha256 {
-            config += "[extensions]\n\tobjectformat = sha256\n";
-        }
         if let Some(identity) = committer {
             let quoted = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"");
             let (name, email) = (quoted(identity.name()), quoted(identity.email()));
@@ -142,10 +138,12 @@ impl<'a> PrivateDir<'a> {
 
     /// Branches, remote branches and tags. The stash, notes and other tools' references stay behind.
     fn write_references(&self) -> Result<()> {
-        let head = match (self.git.head_name().during("read HEAD")?, self.git.head_commit_id()?) {
+        let branch =
+            self.git.head_name().during("read HEAD")?.filter(|_| self.git.layout.has_dot_git);
+        let head = match (branch, self.git.base()?) {
             (Some(branch), _) => [b"ref: ", &**branch.as_bstr(), b"\n"].concat(),
             (None, Some(commit)) => format!("{commit}\n").into_bytes(),
-            (None, None) => b"ref: refs/heads/main\n".to_vec(),
+            (None, None) => b"ref: refs/heads/unborn\n".to_vec(),
         };
         disk::write(&self.git_dir.join("HEAD"), head)?;
         let mut packed = Vec::new();
@@ -171,6 +169,11 @@ impl<'a> PrivateDir<'a> {
 
     fn write_index(&self, scope: &[u8], hidden: &[BString]) -> Result<()> {
         let (real, path) = (self.git.layout.git_dir.join("index"), self.git_dir.join("index"));
+        if !self.git.layout.has_dot_git {
+            let mut index = Files::of(self.git, self.git.base()?)?.to_index(self.git);
+            overlook(&mut index, scope, hidden);
+            return crate::files::write_index(index, &path);
+        }
         let Some(mut source) = disk::open_regular(&real)? else { return Ok(()) };
         let written = source.metadata().and_then(|metadata| metadata.modified()).at(&real)?;
         let mut file = File::create(&path).at(&path)?;
@@ -190,22 +193,28 @@ impl<'a> PrivateDir<'a> {
     fn edited_index(&self, scope: &[u8], hidden: &[BString]) -> Result<Option<gix::index::File>> {
         let mut entries =
             fs::read_dir(&self.git.layout.git_dir).at(&self.git.layout.git_dir)?.flatten();
-        let mut edited =
+        let is_split =
             entries.any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"sharedindex."));
-        if !edited && scope.is_empty() && hidden.is_empty() {
+        if !is_split && scope.is_empty() && hidden.is_empty() {
             return Ok(None);
         }
-        let mut index = self.git.read_index()?;
-        for (entry, path) in index.entries_mut_with_paths() {
-            if !disk::is_within(path, scope)
-                || hidden.iter().any(|hidden| disk::is_within(path, hidden))
-            {
-                entry.flags |= Flags::SKIP_WORKTREE | Flags::EXTENDED;
-                edited = true;
-            }
-        }
-        Ok(edited.then_some(index))
+        let mut index = self.git.read_index(&self.git.index_file())?;
+        Ok((overlook(&mut index, scope, hidden) || is_split).then_some(index))
     }
+}
+
+/// Sets `skip-worktree` on what is hidden or outside the scope, and says whether anything is.
+fn overlook(index: &mut gix::index::State, scope: &[u8], hidden: &[BString]) -> bool {
+    let mut any = false;
+    for (entry, path) in index.entries_mut_with_paths() {
+        if !disk::is_within(path, scope)
+            || hidden.iter().any(|hidden| disk::is_within(path, hidden))
+        {
+            entry.flags |= Flags::SKIP_WORKTREE | Flags::EXTENDED;
+            any = true;
+        }
+    }
+    any
 }
 
 /// The repository's own patterns, and one for each mask, so that `git add -A` takes none of them.

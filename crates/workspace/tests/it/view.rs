@@ -4,7 +4,7 @@ use std::path::Path;
 
 use agentcore_types::VcsLevel;
 use agentcore_workspace::{
-    Access, Attach, Error, Settings, Survey, Unsupported, View, ViewRequest, untracked,
+    Access, Attach, Error, Settings, Unsupported, View, ViewRequest, untracked,
 };
 
 use crate::support::{Scratch, output, sh, shell};
@@ -95,7 +95,10 @@ fn submodules_and_nested_repositories_are_read_only() {
         &scratch.repo,
         "git commit -qm lib; git clone -q ../lib vendor/sub; echo vendor >.git/info/exclude",
     );
-    let view = build(&scratch, ViewRequest::new(&scratch.repo, VcsLevel::Write));
+    let view = build(
+        &scratch,
+        ViewRequest::new(&scratch.repo, VcsLevel::Write).repositories(["lib", "vendor/sub"]),
+    );
     let script = "git status -s; for d in lib vendor/sub; do git -C $d log --format=%s; git -C $d remote; \
                   if git -C $d config a.b c 2>&-; then echo wrote; fi; done";
     assert_eq!(mounted(&view, &scratch.repo, script), "first\nfirst");
@@ -114,7 +117,11 @@ fn a_planted_repository_cannot_bring_another_into_view() {
     );
     sh(&scratch.root, "echo $PWD/private/.git/objects >repo/borrower/.git/objects/info/alternates");
     sh(&scratch.root, "mkfifo repo/pipe/.git/config");
-    let view = build(&scratch, ViewRequest::new(&scratch.repo, VcsLevel::Read));
+    let view = build(
+        &scratch,
+        ViewRequest::new(&scratch.repo, VcsLevel::Read)
+            .repositories([".", "pipe", "pointer", "borrower"]),
+    );
     assert_eq!(
         view.hidden,
         ["borrower", "pipe", "pointer"].map(|name| scratch.repo.join(name).join(".git"))
@@ -160,10 +167,6 @@ fn each_file_is_judged_by_its_nearest_repository() {
         &scratch.repo,
         "git init -q sub; touch .env src/.env sub/.env ../.env; git add src; git -C sub add .env",
     );
-    let survey = Survey::of(&scratch.root, |name| name == ".env").unwrap();
-    assert_eq!(survey.repositories, [scratch.repo.clone(), scratch.repo.join("sub")]);
-    assert_eq!(
-        untracked(&survey.files, &Settings::isolated()),
-        [scratch.root.join(".env"), scratch.repo.join(".env")]
-    );
+    let files = ["../.env", ".env", "src/.env", "sub/.env"].map(|path| scratch.repo.join(path));
+    assert_eq!(untracked(&files, &Settings::isolated()), files[..2]);
 }
