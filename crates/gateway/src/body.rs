@@ -29,6 +29,7 @@ const HOP_BY_HOP: [&str; 10] = [
 ];
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, io::Error>;
+pub(crate) type Pipe = mpsc::Sender<io::Result<Bytes>>;
 
 pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
@@ -60,7 +61,7 @@ pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
 }
 
 /// A body fed from another task. An error breaks the connection, as the upstream's broke.
-pub(crate) fn piped() -> (mpsc::Sender<io::Result<Bytes>>, Body) {
+pub(crate) fn piped() -> (Pipe, Body) {
     let (sender, chunks) = mpsc::channel(CHUNKS_AHEAD);
     (sender, Piped { chunks, error: None }.boxed_unsync())
 }

@@ -124,11 +124,19 @@ pub struct Patience {
     pub cut_streams: u32,
     /// The longest that the upstream may say nothing. 10 minutes by default.
     pub silence: Duration,
+    /// The longest that the session may leave a reply unread. The gateway then reads on without it,
+    /// to reach the usage before the provider gives up. 1 minute by default.
+    pub unread: Duration,
 }
 
 impl Default for Patience {
     fn default() -> Self {
-        Self { backoff: Backoff::default(), cut_streams: 3, silence: Duration::from_secs(600) }
+        Self {
+            backoff: Backoff::default(),
+            cut_streams: 3,
+            silence: Duration::from_secs(600),
+            unread: Duration::from_secs(60),
+        }
     }
 }
 

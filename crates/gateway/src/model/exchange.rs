@@ -21,7 +21,7 @@ use super::redact::Secrets;
 use super::shape::Shaped;
 use super::upstream::Call;
 use super::{Deck, MIB, ModelProxy, Refusal, forbid_retry};
-use crate::body::{self, Body};
+use crate::body::{self, Body, Pipe};
 use crate::tape::Cue;
 use crate::{Happening, Stop};
 
@@ -133,8 +133,13 @@ impl Exchange {
         if let Some(Deck::Replaying(player)) = &proxy.deck {
             return match player.play(&self.cue()) {
                 Some(reply) => Ok(reply.map(body::whole)),
-                None if self.tab.is_some() => Err(Fault::Refused(Stop::ReplayEnded)),
-                None => Err(ModelError::new(ErrorClass::Other, "this was not recorded").into()),
+                None if self.tab.is_some() && (self.request.offers_tools || !player.has_turns) => {
+                    Err(Fault::Refused(Stop::ReplayEnded))
+                }
+                None => {
+                    let message = "this side request was not recorded";
+                    Err(ModelError::new(ErrorClass::InvalidRequest, message).into())
+                }
             };
         }
         let request =
@@ -160,6 +165,7 @@ impl Exchange {
         let is_recording = matches!(self.proxy.deck, Some(Deck::Recording(_)));
         let mut recorded = is_recording.then(|| (head.status, head.headers.clone(), Vec::new()));
         let (pipe, piped) = body::piped();
+        let mut pipe = Some(pipe);
         self.respond(Response::from_parts(head, piped));
         let (mut size, mut is_settled, mut next_activity) = (0, false, Instant::now());
         let broken = loop {
@@ -182,7 +188,7 @@ impl Exchange {
             }
             recorded.iter_mut().for_each(|(.., bytes)| bytes.extend_from_slice(&chunk));
             size += chunk.len();
-            let _ = self.proxy.cutting_off.run_until_cancelled(pipe.send(Ok(chunk))).await;
+            self.pass_on(&mut pipe, Ok(chunk)).await;
             next = if size > REPLY_LIMIT_MIB * MIB {
                 let message = format!("the reply is larger than {REPLY_LIMIT_MIB} MiB");
                 Err(ModelError::new(ErrorClass::TooLarge, message).into())
@@ -212,8 +218,19 @@ impl Exchange {
             Some(_) if !seen.complete => Err(io::ErrorKind::ConnectionAborted.into()),
             _ => Ok(rest),
         };
-        let _ = self.proxy.cutting_off.run_until_cancelled(pipe.send(last)).await;
+        self.pass_on(&mut pipe, last).await;
         Ok(())
+    }
+
+    /// Hands `chunk` to the session, and lets go of one that has hung up or stopped reading.
+    async fn pass_on(&self, pipe: &mut Option<Pipe>, chunk: io::Result<Bytes>) {
+        let ModelProxy { patience, cutting_off, .. } = &*self.proxy;
+        if let Some(open) = pipe {
+            let sent = cutting_off.run_until_cancelled(open.send_timeout(chunk, patience.unread));
+            if !matches!(sent.await, Some(Ok(()))) {
+                *pipe = None;
+            }
+        }
     }
 
     /// A reply that ends or fails at its very start can still be tried again, unseen by the session.

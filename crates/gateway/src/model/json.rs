@@ -100,6 +100,9 @@ impl<'a> Object<'a> {
         let result = edit(&mut inner)?;
         if let Some(json) = inner.into_changed() {
             self.set(name, json)?;
+        } else if let Some(at) = self.position(name)?.filter(|at| self.fields[*at].0 != name) {
+            // A strict server would ignore that spelling, and with it what was just relied on.
+            (self.fields[at].0, self.changed) = (name.into(), true);
         }
         Ok(result)
     }

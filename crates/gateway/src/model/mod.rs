@@ -122,10 +122,8 @@ impl ModelProxy {
         };
         let service = Service::new(upstream.clone(), &config.outbound)?;
         let prices = Prices::new(upstream);
-        if let (Some(_), Some(model)) = (config.limits.max_cost, &upstream.model)
-            && prices.of(model).is_none()
-        {
-            return Err(Error::Unpriced(model.clone()));
+        if let Some(model) = config.limits.max_cost.and_then(|_| prices.unpriced_session_model()) {
+            return Err(Error::Unpriced(model.to_owned()));
         }
         let deck = config.tape.as_ref().map(|tape| match tape.mode {
             TapeMode::Record => Recorder::create(tape, upstream.api).map(Deck::Recording),

@@ -21,8 +21,13 @@ pub(crate) struct Prices {
 
 impl Prices {
     pub(crate) fn new(upstream: &Upstream) -> Self {
-        let (provider, session_model) = (upstream.provider.clone(), upstream.model.clone());
-        Self { provider, session_model, given: upstream.price }
+        // A suffix such as `[1m]` is an instruction to the agent, and is never on the wire.
+        let named = upstream.model.as_ref().and_then(|model| model.split('[').next());
+        Self {
+            provider: upstream.provider.clone(),
+            session_model: named.map(str::to_owned),
+            given: upstream.price,
+        }
     }
 
     /// Whether a model was named for the session and `model` is a different one.
@@ -37,10 +42,22 @@ impl Prices {
 
     /// A given price does not cover a listed model that is not the session's, which may be far dearer.
     pub(crate) fn of(&self, model: &str) -> Option<Pricing> {
-        match self.given {
-            Some(given) if !self.is_other_model(model) => Some(given.into()),
-            given => self.listed(model).and_then(|info| info.pricing).or(given.map(Pricing::from)),
-        }
+        let listed = |model| self.listed(model).and_then(|info| info.pricing);
+        let (Some(given), Some(own)) = (self.given, &self.session_model) else {
+            return self.given.map(Pricing::from).or_else(|| listed(model));
+        };
+        let is_other = |pricing: &Pricing| {
+            !is_same_model(own, model) || listed(own).is_some_and(|own| own != *pricing)
+        };
+        listed(model).filter(is_other).or(Some(given.into()))
+    }
+
+    /// The session's model, if it plainly has no price. An agent's short name for a family, such as
+    /// `sonnet`, passes: the full name is checked when it is on the wire.
+    pub(crate) fn unpriced_session_model(&self) -> Option<&str> {
+        let own = self.session_model.as_deref().filter(|own| self.of(own).is_none())?;
+        let is_of_family = |info: ModelInfo| info.origin.model.split('-').any(|word| word == own);
+        (!catalog::models().any(is_of_family)).then_some(own)
     }
 
     /// The price of a reply. A router or a deployment may answer with another model than the one asked for.

@@ -148,10 +148,11 @@ fn lower(
 ) -> Result<Option<u64>, BadBody> {
     // Anything but a positive number, such as the -1 of local servers, sets no limit.
     let asked = parent.get(name)?.and_then(|json| json.parse().ok()).filter(|asked| *asked > 0);
-    let Some(cap) = cap else { return Ok(asked) };
-    let limit = asked.map_or(cap, |asked: u64| asked.min(cap));
-    parent.set(name, limit.to_string())?;
-    Ok(Some(limit))
+    let limit = asked.into_iter().chain(cap).min();
+    if let Some(limit) = limit {
+        parent.set(name, u64::to_string(&limit))?;
+    }
+    Ok(limit)
 }
 
 /// A thinking budget must be below the output limit, or the request is refused.

@@ -18,7 +18,7 @@ pub(crate) struct Cue {
     /// The last word of the path, such as `messages` or `streamGenerateContent`.
     call: String,
     stream: bool,
-    tools: bool,
+    pub(super) tools: bool,
     model: Option<String>,
     /// How many items of the history the model wrote.
     depth: usize,

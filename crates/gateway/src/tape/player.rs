@@ -17,13 +17,18 @@ use crate::{Error, Tape, lock};
 #[derive(Debug)]
 pub(crate) struct Player {
     unplayed: Mutex<Vec<(Cue, Response<Bytes>)>>,
+    /// Whether any recorded request offered tools. If so, those that offer none are side requests.
+    pub(crate) has_turns: bool,
 }
 
 impl Player {
     pub(crate) fn open(tape: &Tape, api: WireApi) -> Result<Self, Error> {
         let text = std::fs::read_to_string(&tape.path).map_err(|error| error.to_string());
         match text.and_then(|text| read(&text, tape, api)) {
-            Ok(takes) => Ok(Self { unplayed: Mutex::new(takes) }),
+            Ok(takes) => {
+                let has_turns = takes.iter().any(|(cue, _)| cue.tools);
+                Ok(Self { unplayed: Mutex::new(takes), has_turns })
+            }
             Err(cause) => Err(Error::Replay { path: tape.path.clone(), cause }),
         }
     }

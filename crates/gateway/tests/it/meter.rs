@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use agentcore_gateway::{Config, Error, Gateway, Snapshot, SpendStore, Stop, WireApi};
+use agentcore_gateway::{Config, Error, Gateway, Happening, Snapshot, SpendStore, Stop, WireApi};
 use agentcore_types::{Usage, Usd};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -199,11 +199,11 @@ async fn an_unpriced_model_is_refused_under_a_cap_and_of_unknown_cost_without_on
 #[tokio::test]
 async fn a_price_given_for_one_model_does_not_buy_another() {
     let (session, mut puppet) = Session::with_puppet(|config| {
-        upstream(config).model = Some("claude".into());
+        upstream(config).model = Some("gpt-4o-mini".into());
         upstream(config).price = "0,0".parse().ok();
     })
     .await;
-    for model in ["claude", "gpt-4o"] {
+    for model in ["gpt-4o-mini", "gpt-4o"] {
         let pending = session.ask(&json!({"model": model}));
         puppet.next().await.say("hello").await;
         pending.whole().await;
@@ -234,4 +234,32 @@ async fn spend_is_stored_after_each_request_and_a_failure_to_store_is_told() {
         assert_eq!(ledger.0.lock().unwrap().last(), Some(&Some(Usd::from_cents(2 * count))));
     }
     assert!(session.finish().await.notices[0].contains("could not be stored"));
+}
+
+#[tokio::test]
+async fn a_session_that_stops_reading_is_dropped_and_charged_in_full() {
+    let start = Session::with_puppet(|config| config.patience.unread = Duration::from_millis(1));
+    let (mut session, mut puppet) = start.await;
+    let pending = session.ask(&turn("hi"));
+    let mut reply = puppet.next().await.stream();
+    reply.write(&opening()).await;
+    let _never_read = pending.head().await;
+    // More than the sockets between can hold.
+    let comment = format!(": {}\n\n", "x".repeat(1 << 20));
+    for _ in 0..48 {
+        reply.write(&comment).await;
+    }
+    reply.write(&closing()).await;
+    while session.happenings.recv().await != Some(Happening::Replied { replies: 1 }) {}
+    assert_eq!(session.gateway.snapshot().cost, Some(REPLY_COST));
+}
+
+#[test]
+fn a_cap_is_accepted_for_an_agents_short_name_of_a_listed_model() {
+    for alias in ["sonnet", "opus[1m]"] {
+        let mut config = config(WireApi::Anthropic, "http://127.0.0.1:1");
+        cap(100)(&mut config);
+        (upstream(&mut config).price, upstream(&mut config).model) = (None, Some(alias.into()));
+        Gateway::new(config).unwrap();
+    }
 }

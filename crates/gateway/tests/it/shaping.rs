@@ -43,6 +43,7 @@ async fn usage_is_asked_for_where_it_is_optional() {
     let cases = json!([
         [ChatCompletions, {"stream": true}, asking],
         [ChatCompletions, {"stream": true, "stream_options": {"include_usage": false}}, asking],
+        [ChatCompletions, {"stream": true, "streamOptions": {"include_usage": true}}, asking],
         [ChatCompletions, {"stream": false}, {"stream": false}],
         [Mistral, {"stream": true}, {"stream": true}],
     ]);

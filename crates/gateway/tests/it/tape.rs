@@ -39,6 +39,8 @@ async fn replay(path: &Path) {
         assert!(reply.body().contains(&steps[at].1), "step {at}: {reply:?}");
     }
     assert_eq!(session.gateway.snapshot().cost, Some([REPLY_COST; 5].into_iter().sum()));
+    assert_eq!(session.ask(&steps[0].0).status().await, 502);
+    assert_eq!(session.gave_up(), None, "one side request too many is no reason to stop");
     assert_eq!(session.ask(&turn("more")).status().await, 400);
     assert_eq!(session.gave_up(), Some(Stop::ReplayEnded));
     assert!(!puppet.has_unanswered());
