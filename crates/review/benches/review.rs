@@ -1,11 +1,13 @@
 //! A whole review of 5,000 files and 200,000 changed lines by an agent that answers at once.
 //!
 //! That leaves our own work: parsing, splitting, prompts, checks, the judge, the artifacts and all output.
+//! The peer is the same amount of diff in ten small reviews, so the target fails if time grows faster than size.
 
 use std::fmt::Write;
+use std::time::Duration;
 
 use agentcore_review::{Agent, Change, Format, Patch, Reply, Reviewer, Turn, async_trait};
-use harness::bench::{Bench, time};
+use harness::bench::{Bench, Target, time};
 use serde_json::json;
 
 /// Claims one finding in every file that it is shown, so every angle's claims must be merged.
@@ -45,22 +47,26 @@ fn patch(files: usize) -> String {
     text
 }
 
+fn review(files: usize) -> Duration {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().expect("a runtime");
+    let (text, dir) = (patch(files), tempfile::tempdir().expect("a temporary directory"));
+    time(|| {
+        let change = Change::new(Patch::parse(&text).expect("a valid patch"));
+        let report = runtime.block_on(Reviewer::new(Prolific).review(change, dir.path()));
+        let report = report.expect("a review");
+        assert_eq!((report.files.reviewed.len(), report.findings.len()), (files, files));
+        [Format::Text, Format::Json, Format::Markdown, Format::Sarif, Format::Github]
+            .map(|format| report.render(format))
+    })
+}
+
 fn main() {
     let bench = Bench::from_args("review");
-    let runtime = tokio::runtime::Builder::new_current_thread().build().expect("a runtime");
-    for files in [500, 5_000].map(|files| bench.scaled(files)) {
-        let text = patch(files);
-        let review = || {
-            let dir = tempfile::tempdir().expect("a temporary directory");
-            time(|| {
-                let change = Change::new(Patch::parse(&text).expect("a valid patch"));
-                let report = runtime.block_on(Reviewer::new(Prolific).review(change, dir.path()));
-                let report = report.expect("a review");
-                assert_eq!((report.files.reviewed.len(), report.findings.len()), (files, files));
-                [Format::Text, Format::Json, Format::Markdown, Format::Sarif, Format::Github]
-                    .map(|format| report.render(format))
-            })
-        };
-        bench.compare(&format!("{files} files, {} lines", files * 40), review).run(5);
-    }
+    let files = bench.scaled(5_000);
+    bench
+        .compare(&format!("{files} files, {} lines", files * 40), || review(files))
+        .peer("ten reviews of a tenth", Target::Ratio(0.7), || {
+            (0..10).map(|_| review(files / 10)).sum()
+        })
+        .run(5);
 }

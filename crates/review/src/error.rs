@@ -13,6 +13,10 @@ pub enum Error {
     /// The patch cannot be read.
     #[error(transparent)]
     Patch(#[from] PatchError),
+    /// The repository cannot give the change.
+    #[cfg(feature = "workspace")]
+    #[error(transparent)]
+    Repository(#[from] agentcore_workspace::Error),
     /// The patch is empty.
     #[error("there is no change to review")]
     NoChange,
@@ -92,6 +96,8 @@ impl Error {
     pub fn remedy(&self) -> Option<String> {
         let advice = match self {
             Self::Patch(error) => return error.remedy(),
+            #[cfg(feature = "workspace")]
+            Self::Repository(error) => return error.remedy(),
             Self::NoChange => "check the base and the head of the change",
             Self::ContextTooLarge { .. } => "give less context, or raise context_bytes",
             Self::Brief(_) | Self::Unfinished(_) => {

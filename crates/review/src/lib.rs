@@ -37,6 +37,8 @@ mod change;
 mod checks;
 mod error;
 mod finding;
+#[cfg(feature = "workspace")]
+mod gather;
 mod judge;
 mod notes;
 mod prepare;
@@ -65,6 +67,8 @@ pub use brief::{Area, Brief, Statement};
 pub use change::{Change, ContextItem, ContextKind, Reference, Revisions};
 pub use error::{Error, Refusal};
 pub use finding::{Evidence, Finding, Lines, Placement, Severity};
+#[cfg(feature = "workspace")]
+pub use gather::Gather;
 pub use notes::{Dismissal, Notes, Rule, RuleAction};
 pub use patch::Patch;
 pub use progress::Progress;

@@ -151,7 +151,7 @@ fn overlay<'a>(
     from: Side,
 ) -> Option<Overlay> {
     let mut files = Overlay::new();
-    for section in sections.filter(|section| !section.binary) {
+    for section in sections.filter(|section| is_text_file(root, section)) {
         let old = (section.status != Status::Added).then_some(section.old_path());
         let new = (section.status != Status::Deleted).then_some(section.path.as_str());
         let (source, target) = if from == Side::Old { (old, new) } else { (new, old) };
@@ -176,6 +176,15 @@ fn overlay<'a>(
         }
     }
     Some(files)
+}
+
+/// Binary files, links and submodules stay as the directory has them.
+fn is_text_file(root: &Path, section: &Section) -> bool {
+    let is_link = section.modes.iter().any(|mode| mode.ends_with("120000"))
+        || root.join(&section.path).is_symlink();
+    let first_line = section.hunks.first().and_then(|hunk| hunk.lines.first());
+    let is_submodule = first_line.is_some_and(|line| line.text.starts_with("Subproject commit "));
+    !(section.binary || is_link || is_submodule)
 }
 
 impl Sources for Patched {

@@ -4,6 +4,7 @@
 mod artifacts;
 mod evaluation;
 mod follow_up;
+mod gathering;
 mod notes;
 mod output;
 mod patches;
