@@ -86,6 +86,9 @@ fn undated(model: &str) -> &str {
 
 /// The columns after the model's name. The comment lines at the top sort before every provider.
 fn row(provider: &str, model: &str) -> Option<&'static str> {
+    if model.contains('\t') {
+        return None;
+    }
     let key = format!("{provider}\t{model}\t");
     let mut lines = SNAPSHOT;
     while !lines.is_empty() {

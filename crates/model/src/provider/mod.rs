@@ -208,7 +208,7 @@ pub(crate) fn unlisted(provider: &str, model: &str) -> ModelInfo {
     let mentions = |parts: &[&str]| parts.iter().any(|part| model.contains(part));
     let old_claude = ["claude-3", "-4-0", "-4-1", "-4-5", "-4.1", "-4.5", "-4-2025", "-4@"];
     let mut info = ModelInfo::new(provider, model);
-    if model.contains("claude") && provider == "amazon-bedrock" {
+    if model.contains("claude") && matches!(provider, "amazon-bedrock" | "openrouter") {
         info.quirks = info.quirks.with(Quirk::CacheMarkers);
     }
     if model.contains("claude") && !mentions(&old_claude) {

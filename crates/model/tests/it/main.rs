@@ -2,5 +2,9 @@
 
 #![expect(clippy::unwrap_used, reason = "helpers of tests")]
 
+mod catalog;
+mod decoding;
+mod encoding;
+mod proxying;
 mod scripted;
 mod support;
