@@ -1,7 +1,8 @@
 //! Start, own, find and stop whole process trees.
 //!
 //! A [`Tree`] is a command and all that it starts, including what calls `setsid` or forks twice. None of it
-//! outlives the command, the handle, or the process that holds the handle.
+//! outlives the command, the handle, or the process that holds the handle. [`Discovery`] finds the processes of
+//! sessions from another process, and an [`Identity`] signals one without mistaking a recycled id for it.
 //!
 //! ```
 //! use agentcore_procs::{Command, Stdio};
@@ -20,7 +21,10 @@
 //! ```
 
 mod command;
+mod discovery;
 mod error;
+mod identity;
+mod record;
 mod tree;
 
 #[cfg(target_os = "linux")]
@@ -29,5 +33,8 @@ pub mod linux;
 use linux as platform;
 
 pub use command::{Command, Stdio};
+pub use discovery::{Discovery, Found, FoundProcess, StaleRecords};
 pub use error::SpawnError;
+pub use identity::Identity;
+pub use record::Record;
 pub use tree::{Killer, PipeReader, PipeWriter, Signal, Tree};

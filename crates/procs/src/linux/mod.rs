@@ -13,6 +13,7 @@ mod image;
 mod keeper;
 mod namespace;
 mod scope;
+mod table;
 mod threads;
 
 pub use child::{Context, Failure, Step, checked, run_in_child};
@@ -21,3 +22,4 @@ pub use threads::on_spawner;
 
 pub(crate) use keeper::spawn;
 pub(crate) use scope::{Anchor, Scope};
+pub(crate) use table::{birth, signal_if};
