@@ -20,6 +20,7 @@
 //! # Ok(()) }
 //! ```
 
+mod canary;
 mod declaration;
 mod error;
 mod host;
@@ -32,6 +33,7 @@ mod sandbox;
 mod linux;
 
 pub use agentcore_procs::{Command, Killer, PipeReader, PipeWriter, Signal, SpawnError, Stdio};
+pub use canary::{Canary, Verdict, try_canaries};
 pub use declaration::{Area, Declaration, Part};
 pub use error::Error;
 pub use host::Abilities;

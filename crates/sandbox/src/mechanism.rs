@@ -125,6 +125,12 @@ fn namespace_limits(policy: &Policy, host: &Abilities) -> Vec<&'static str> {
         let hides = mount.access() == Access::Hidden && mount.origin() == Origin::Granted;
         hides && mount.target().parent().is_some_and(|parent| policy.reads(parent))
     });
+    // Landlock's rights reach down through mounts, and the session's /tmp is writable.
+    let read_only_in_writable = policy.mounts().any(|mount| {
+        let target = mount.target();
+        (mount.access(), mount.origin()) == (Access::Read, Origin::Granted)
+            && (target.starts_with("/tmp") || target.ancestors().any(|outer| policy.writes(outer)))
+    });
     let limits = [
         (true, "Memory, processor time, disk space and the number of processes are not limited."),
         (
@@ -132,8 +138,8 @@ fn namespace_limits(policy: &Policy, host: &Abilities) -> Vec<&'static str> {
             "If the host replaces a hidden path, the session is killed, and can read the new file until it is.",
         ),
         (
-            host.landlock < LANDLOCK_WITH_SOCKETS,
-            "A socket in a read-only path is reachable if it is in an installation, or was made after the grants were checked.",
+            host.landlock < LANDLOCK_WITH_SOCKETS || read_only_in_writable,
+            "A socket in a read-only path can be reached if the check of the grants did not find it there.",
         ),
         (
             host.root,

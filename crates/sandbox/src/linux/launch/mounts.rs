@@ -35,6 +35,9 @@ pub(super) fn enter<'a>(plan: &'a Plan, ruleset: &Ruleset, terminal: Option<&CSt
     }
     for step in &plan.mounts {
         let mounted = attach(step)?;
+        for (path, node) in &step.contents {
+            make(CWD, path, node).doing_to("create", path)?;
+        }
         match (step.name.to_bytes(), step.usage) {
             (b"/", Usage::Read) => ruleset.allow_reading(mounted.as_fd()),
             (_, Usage::Read | Usage::ReadDevice) => Ok(()),

@@ -51,6 +51,8 @@ pub(super) struct Mount {
     pub(super) name: CString,
     pub(super) source: Source,
     pub(super) usage: Usage,
+    /// What to make in it once it is mounted, from the stage and parents first.
+    pub(super) contents: BTreeMap<CString, Node>,
 }
 
 #[derive(Debug)]
@@ -113,6 +115,17 @@ impl Plan {
                     }
                     add(nodes, within, mount_point());
                 }
+                Some((outer, Entry::Fresh(FileSystem::SharedMemory), within)) => {
+                    let mut nodes = BTreeMap::new();
+                    add(&mut nodes, within, mount_point());
+                    let name = c_path(outer);
+                    for mount in plan.mounts.iter_mut().filter(|mount| mount.name == name) {
+                        let placed = |(path, node): (&PathBuf, &Node)| {
+                            (in_root(&outer.join(path)), node.clone())
+                        };
+                        mount.contents.extend(nodes.iter().map(placed));
+                    }
+                }
                 _ => {}
             }
 
@@ -134,13 +147,17 @@ impl Plan {
                     (source, Usage::Read)
                 }
             };
-            let target: PathBuf = Path::new("root").iter().chain(path.iter().skip(1)).collect();
-            plan.mounts.push(Mount { target: c_path(&target), name: c_path(path), source, usage });
+            let (target, name) = (in_root(path), c_path(path));
+            plan.mounts.push(Mount { target, name, source, usage, contents: BTreeMap::new() });
         }
         plan.stage = stage.into_iter().map(|(path, node)| (c_path(&path), node)).collect();
         (plan.watched, plan.temp) = (tree.watched, tree.temp);
         Ok(plan)
     }
+}
+
+fn in_root(path: &Path) -> CString {
+    c_path(&Path::new("root").iter().chain(path.iter().skip(1)).collect::<PathBuf>())
 }
 
 fn add(nodes: &mut BTreeMap<PathBuf, Node>, path: &Path, node: Node) {

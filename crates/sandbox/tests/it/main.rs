@@ -1,0 +1,11 @@
+//! Everything that these tests aim at is a file, process or listener that they made.
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used)]
+
+mod agreement;
+mod attempts;
+mod escapes;
+mod files;
+mod launch;
+mod scene;
+mod survivors;
