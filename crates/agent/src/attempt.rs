@@ -1,0 +1,216 @@
+//! Starts one attempt: its directory, sandbox, gateway and process.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use agentcore_gateway::{Gateway, TapeMode};
+use agentcore_sandbox::Stdio;
+use agentcore_types::{Profile, Usd};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use crate::backend::{Feature, Launch, Place, SystemPrompt};
+use crate::enclosure::Enclosure;
+use crate::plan::Preparation;
+use crate::records::{Records, SpendFile};
+use crate::session::{Course, Parts, Rules, Supervisor};
+use crate::store::{self, Home, RECORD_VERSION, Record, SessionDir, StoreError};
+use crate::{Error, Plan, Request, Runner, Summary, generated, runner};
+
+/// Claude Code turns to its fallback model after this many overloads.
+const OVERLOADS_BEFORE_FALLBACK_MODEL: u32 = 3;
+
+/// Which of a request's profiles to try, and what is left of its cap.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Step {
+    /// 0 for the request's own profile, then its fallbacks.
+    pub(crate) index: usize,
+    pub(crate) max_cost: Option<Usd>,
+}
+
+impl Step {
+    pub(crate) fn first(request: &Request) -> Self {
+        Self { index: 0, max_cost: request.max_cost }
+    }
+
+    pub(crate) fn profile(self, request: &Request) -> &Profile {
+        self.index.checked_sub(1).map_or(&request.profile, |index| &request.fallbacks[index])
+    }
+}
+
+/// Plans an attempt, and checks what only making its gateway would show.
+pub(crate) fn check(runner: &Runner, request: &Request, step: Step) -> Result<Plan, Error> {
+    let plan = Plan::new(runner, request, step, None)?;
+    let mut gateway = plan.launch.gateway.clone();
+    gateway.tape.take_if(|tape| tape.mode == TapeMode::Record);
+    Gateway::new(gateway)?;
+    Ok(plan)
+}
+
+/// A fallback that could never start is refused now, not at night when it is needed.
+pub(crate) fn check_fallbacks(runner: &Runner, request: &Request) -> Result<(), Error> {
+    let mut steps =
+        (1..=request.fallbacks.len()).map(|index| Step { index, max_cost: request.max_cost });
+    steps.try_for_each(|step| check(runner, request, step).map(drop))
+}
+
+/// An attempt that is planned and has its directories.
+struct Staged {
+    plan: Plan,
+    directory: SessionDir,
+    home: Home,
+    began: (Instant, Timestamp),
+}
+
+/// Starts an attempt, and hands the request back for the next.
+pub(crate) async fn start(
+    runner: Runner,
+    mut request: Box<Request>,
+    step: Step,
+) -> (Box<Request>, Result<(Box<Supervisor>, Summary), Error>) {
+    let stager = runner.clone();
+    let (request, staged) = runner::blocking(move || {
+        let staged = stage(&stager, &mut request, step).map(Box::new);
+        (request, staged)
+    })
+    .await;
+    let started = match staged {
+        Ok(staged) => Box::pin(launch(&runner, &request, step, *staged)).await,
+        Err(error) => Err(error),
+    };
+    (request, started)
+}
+
+fn stage(runner: &Runner, request: &mut Request, step: Step) -> Result<Staged, Error> {
+    let began = (Instant::now(), Timestamp::now());
+    // The directory comes first, so that the plan finds the store and can hide it.
+    let directory = match request.directory.take() {
+        Some(directory) => directory,
+        None => runner
+            .store()
+            .create(request.name.as_deref().unwrap_or(step.profile(request).role()))?,
+    };
+    let config = directory.path().join(store::CONFIG);
+    store::create_private_dir(&config)?;
+    let mut plan = Plan::new(runner, request, step, Some(&config))?;
+    if step.index == 0 {
+        check_fallbacks(runner, request)?;
+    }
+    let Preparation { turn, skills, resumed, gateway, .. } = &mut plan.launch;
+    let home = resumed.as_ref().map_or_else(|| Home::fresh(&directory), Home::resumed)?;
+    skills.copy()?;
+    write_prompts(&directory, &request.prompt, &turn.system_prompt)?;
+    gateway.store = Some(Arc::new(SpendFile(directory.path().join(store::SPEND))));
+    Ok(Staged { plan, directory, home, began })
+}
+
+async fn launch(
+    runner: &Runner,
+    request: &Request,
+    step: Step,
+    staged: Staged,
+) -> Result<(Box<Supervisor>, Summary), Error> {
+    let Staged { plan, directory, home, began: (began, started_at) } = staged;
+    let mut summary = Summary::new(directory.id(), &plan);
+    let Preparation {
+        backend,
+        mut turn,
+        mut environment,
+        gateway,
+        host_tools,
+        schema,
+        resumed,
+        ..
+    } = plan.launch;
+    let agent = *backend.descriptor();
+
+    let servers = host_tools.servers(directory.path())?;
+    let (mut enclosure, mut entrance) =
+        Enclosure::open(plan.policy, directory.path(), &home.path(), gateway, servers.len())
+            .await?;
+    summary.not_held = entrance.declaration().not_held();
+    turn.home = entrance.home().to_owned();
+    enclosure.address_model(&entrance, &mut turn.endpoint);
+    for server in servers {
+        let name = server.name().to_owned();
+        turn.mcp_servers.insert(name, enclosure.serve(&mut entrance, server, &mut environment)?);
+    }
+
+    let Launch { args, env, files } = backend
+        .launch(&turn)
+        .map_err(|option| Error::Unsupported { title: agent.title, option })?;
+    for (place, path, contents) in files {
+        generated::write(
+            &if place == Place::Home { home.path() } else { turn.config.clone() },
+            &path,
+            &contents,
+        )?;
+    }
+    let transcript = store::create_private_file(&directory.path().join(store::TRANSCRIPT))?;
+    let stderr = store::create_private_file(&directory.path().join(store::STDERR))?;
+    let earlier = home.totals()?;
+    let command =
+        entrance.command(&plan.installation.program).args(plan.installation.args).args(args);
+    let command = command.envs(environment.iter()).envs(env);
+    let process = entrance
+        .spawn(command.stdin(Stdio::Piped).stdout(Stdio::Piped).stderr(Stdio::File(stderr)))
+        .await?;
+    tracing::debug!(program = %plan.installation.program.display(), pid = process.id(), "started");
+
+    let record = Record {
+        version: RECORD_VERSION,
+        id: directory.id().to_owned(),
+        agent: agent.name.to_owned(),
+        role: step.profile(request).role().to_owned(),
+        model: turn.model.clone(),
+        workdir: turn.workdir.clone(),
+        work: request.work.clone(),
+        started_at,
+        home: home.owner_id(),
+        placement: summary.placement,
+        resumed_from: resumed.map(|session| session.record().id.clone()),
+    };
+    let rules = Rules {
+        agent,
+        lifetime: request.lifetime,
+        tools: turn.tools.clone(),
+        approvals: turn.approvals,
+        schema,
+        max_cost: step.max_cost,
+    };
+    let mut course = Course::new(rules, backend.driver(&turn), request.prompt.clone(), earlier);
+    plan.notices.into_iter().for_each(|notice| course.notice(notice));
+    let supervisor = Supervisor::new(Parts {
+        course,
+        began,
+        timeout: plan.limits.timeout,
+        idle_timeout: plan.limits.idle_timeout,
+        process,
+        transcript,
+        enclosure,
+        records: Records::begin(runner, directory, home, record, began, summary.not_held.clone())?,
+        approver: request.approver.clone(),
+        can_steer: agent.has(Feature::Steer),
+        overloads_to_bear: if turn.fallback_model.is_some() {
+            OVERLOADS_BEFORE_FALLBACK_MODEL
+        } else {
+            0
+        },
+    });
+    Ok((Box::new(supervisor), summary))
+}
+
+fn write_prompts(
+    directory: &SessionDir,
+    prompt: &str,
+    system_prompt: &SystemPrompt,
+) -> Result<(), StoreError> {
+    let texts = [(store::PROMPT, Some(prompt)), (store::SYSTEM_PROMPT, system_prompt.text())];
+    for (name, text) in texts.into_iter().filter_map(|(name, text)| Some((name, text?))) {
+        let path = directory.path().join(name);
+        store::create_private_file(&path)?
+            .write_all(text.as_bytes())
+            .map_err(StoreError::at(&path))?;
+    }
+    Ok(())
+}

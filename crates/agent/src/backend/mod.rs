@@ -1,0 +1,58 @@
+//! What it takes to add an agent: a [`Descriptor`], a command line and a [`Driver`].
+//!
+//! A backend does no I/O. The runner finds the program, confines it, feeds its output to the driver,
+//! keeps the clocks and decides how the session ended.
+
+mod descriptor;
+mod driver;
+mod launch;
+mod tools;
+mod turn;
+
+pub use descriptor::{Descriptor, Feature, ToolNames};
+pub(crate) use driver::Signal;
+pub use driver::{Decision, Driver, Instruction, Outbox, Permission, Reading, Settlement, Spent};
+pub use launch::{Launch, Place, Unsupported};
+pub(crate) use tools::ToolError;
+pub use tools::ToolSet;
+pub use turn::{Approvals, Detail, Endpoint, ProjectTrust, SystemPrompt, TokenKind, Turn};
+
+pub use crate::installation::{Installation, SearchPath};
+pub use crate::servers::referenced_variable;
+
+/// One kind of coding agent.
+pub trait Backend: std::fmt::Debug + Send + Sync + 'static {
+    /// The facts about the agent.
+    fn descriptor(&self) -> &Descriptor;
+
+    /// Finds the agent's program, and what must be readable for it to run.
+    fn locate(&self, search: &SearchPath) -> Option<Installation> {
+        search.installation(self.descriptor().executable)
+    }
+
+    /// The arguments, variables and files that start the agent for `turn`.
+    ///
+    /// It is also called for a dry run. Anything in `turn` that the agent cannot honour must be refused.
+    fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported>;
+
+    /// The state machine that talks to the started agent.
+    fn driver(&self, turn: &Turn) -> Box<dyn Driver>;
+}
+
+impl<B: Backend + ?Sized> Backend for std::sync::Arc<B> {
+    fn descriptor(&self) -> &Descriptor {
+        (**self).descriptor()
+    }
+
+    fn locate(&self, search: &SearchPath) -> Option<Installation> {
+        (**self).locate(search)
+    }
+
+    fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {
+        (**self).launch(turn)
+    }
+
+    fn driver(&self, turn: &Turn) -> Box<dyn Driver> {
+        (**self).driver(turn)
+    }
+}

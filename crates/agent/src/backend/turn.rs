@@ -1,0 +1,151 @@
+//! A checked request, in the terms that a backend needs.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use agentcore_model::WireApi;
+use agentcore_types::{Effort, McpServer};
+
+use super::ToolSet;
+
+/// Everything that a backend must pass on to its agent. Paths are as the session sees them.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Turn {
+    /// Where the agent works.
+    pub workdir: PathBuf,
+    /// Its private home, which a resumed session gets again.
+    pub home: PathBuf,
+    /// The directory of generated files that it can read but not change.
+    pub config: PathBuf,
+    /// Where it sends model requests.
+    pub endpoint: Endpoint,
+    /// The model's id, without a provider. `None` leaves the choice to the agent.
+    pub model: Option<String>,
+    /// A model of the same provider to turn to when the first is overloaded, for an agent that can.
+    pub fallback_model: Option<String>,
+    /// How hard the model should think.
+    pub effort: Option<Effort>,
+    /// The change to the agent's own system prompt.
+    pub system_prompt: SystemPrompt,
+    /// The tools to offer.
+    pub tools: ToolSet,
+    /// The MCP servers to connect to. If one cannot start, the session must fail.
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    /// The directory of the skills that the system prompt lists. The agent's read tool must be let in.
+    pub skills: Option<PathBuf>,
+    /// The JSON Schema of the answer. Only an agent with [`Feature::Schema`](super::Feature::Schema) gets one.
+    pub schema: Option<serde_json::Value>,
+    /// The turn limit. Only an agent with [`Feature::TurnLimit`](super::Feature::TurnLimit) gets one.
+    pub max_turns: Option<u32>,
+    /// The agent's own id of the conversation to continue.
+    pub resume: Option<String>,
+    /// What the agent may take from the project's own files.
+    pub trust: ProjectTrust,
+    /// Who decides on each use of a tool.
+    pub approvals: Approvals,
+    /// How finely the caller wants the agent's messages.
+    pub detail: Detail,
+}
+
+/// The session's way to the model.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Endpoint {
+    /// The id of the provider behind it.
+    pub provider: String,
+    /// The wire API to speak.
+    pub api: WireApi,
+    /// The base URL, as that API's own SDK takes it.
+    pub base_url: String,
+    /// What the agent presents in place of a key. It works only on this session's gateway.
+    pub token: String,
+    /// What the token stands for.
+    pub token_kind: TokenKind,
+}
+
+impl Default for Endpoint {
+    fn default() -> Self {
+        Self {
+            provider: String::new(),
+            api: WireApi::Anthropic,
+            base_url: String::new(),
+            token: String::new(),
+            token_kind: TokenKind::Key,
+        }
+    }
+}
+
+/// What the gateway swaps the session's token for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TokenKind {
+    /// An API key.
+    Key,
+    /// A subscription's token, with which the agent must make the requests of a subscriber.
+    Subscription,
+}
+
+/// A change to an agent's system prompt.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum SystemPrompt {
+    /// No change.
+    #[default]
+    Own,
+    /// This text after the agent's own.
+    Append(String),
+    /// This text alone.
+    Replace(String),
+}
+
+impl SystemPrompt {
+    /// The text, unless there is no change.
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Own => None,
+            Self::Append(text) | Self::Replace(text) => Some(text),
+        }
+    }
+
+    /// The same change with a further paragraph.
+    #[must_use]
+    pub fn followed_by(self, more: String) -> Self {
+        match self {
+            Self::Own => Self::Append(more),
+            Self::Append(text) => Self::Append(format!("{text}\n\n{more}")),
+            Self::Replace(text) => Self::Replace(format!("{text}\n\n{more}")),
+        }
+    }
+}
+
+/// What an agent may take from the project's own files.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProjectTrust {
+    /// Nothing: files reach the model only when it reads them.
+    Nothing,
+    /// Instructions such as `AGENTS.md`, but no hooks, plugins, servers or settings.
+    #[default]
+    Instructions,
+    /// Hooks, plugins, servers and settings too. They run inside the sandbox.
+    Everything,
+}
+
+/// Who decides on each use of a tool.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Approvals {
+    /// The grants alone, so the agent need not ask.
+    #[default]
+    Grants,
+    /// The caller, within the grants, so the agent must ask before a tool that changes something.
+    Caller,
+}
+
+/// How finely an agent's messages are reported.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Detail {
+    /// Whole messages.
+    #[default]
+    Messages,
+    /// Pieces as the model writes them, and then the whole message.
+    Deltas,
+}

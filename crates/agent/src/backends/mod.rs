@@ -1,0 +1,16 @@
+//! The agents that come with this crate, each in a folder of its own.
+
+mod claude;
+mod codex;
+
+use std::sync::Arc;
+
+pub use claude::Claude;
+pub use codex::Codex;
+
+use crate::backend::Backend;
+
+/// Every built-in backend, in the order in which a default agent is chosen.
+pub fn all() -> Vec<Arc<dyn Backend>> {
+    vec![Arc::new(Claude), Arc::new(Codex)]
+}

@@ -1,0 +1,171 @@
+//! A sandbox with its gateway: all that surrounds a process, be it an agent or a plain command.
+
+use std::ffi::OsString;
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use agentcore_gateway::{Config, Gateway, Happening, Happenings, Snapshot};
+use agentcore_grants::{Ask, Environment, Grants, Policy, Refusal};
+use agentcore_mcp::{self as mcp, Lease};
+use agentcore_model::WireApi;
+use agentcore_sandbox::{Area, Command, Declaration, Listener, Process, Sandbox, Setup, Socket};
+use agentcore_types::{McpServer, Placement};
+
+use crate::backend::Endpoint;
+use crate::{Error, Runner, store};
+
+const LOOPBACK_NAMES: &str = "127.0.0.1,localhost,::1";
+
+/// Verifies `grants`, and keeps every session's records out of them, even if a wide grant would cover the store.
+pub(crate) fn verify(
+    runner: &Runner,
+    grants: &Grants,
+    mut ask: Ask,
+    host: &Environment,
+) -> Result<Policy, Refusal> {
+    ask.stripped_prefix.clone_from(&runner.0.stripped_prefix);
+    let policy = grants.verify(&ask, host)?;
+    let root = runner.store().root();
+    let is_exposed = policy.placement() != Placement::None && root.exists() && policy.reads(root);
+    policy.with_hidden(is_exposed.then_some(root))
+}
+
+/// A gateway that opens the policy's hosts, and as yet no model.
+pub(crate) fn gateway_config(runner: &Runner, policy: &Policy) -> Config {
+    let mut config = Config::default();
+    config.network = policy.network().clone();
+    config.outbound = runner.0.outbound.clone();
+    config.patience = runner.0.patience;
+    config
+}
+
+#[derive(Debug)]
+pub(crate) struct Enclosure {
+    gateway: Gateway,
+    pub(crate) happenings: Happenings,
+    leases: Vec<Lease>,
+}
+
+/// What starts processes in an enclosure. They do not need it once they run.
+#[derive(Debug)]
+pub(crate) struct Entrance {
+    sandbox: Sandbox,
+    gateway_address: SocketAddr,
+    spare_ports: Vec<Listener>,
+}
+
+impl Enclosure {
+    /// Sets up the sandbox of the session in `directory`, with `spare_ports` for [`Self::serve`].
+    pub(crate) async fn open(
+        policy: Policy,
+        directory: &Path,
+        home: &Path,
+        config: Config,
+        spare_ports: usize,
+    ) -> Result<(Self, Entrance), Error> {
+        let (gateway, happenings) = Gateway::new(config)?;
+        let temp = directory.join(store::TMP);
+        store::create_private_dir(&temp)?;
+        let mut sandbox =
+            Sandbox::prepare(policy, Setup::new(home, temp).listeners(spare_ports + 1)).await?;
+
+        let mut spare_ports = sandbox.take_listeners();
+        let Listener { address, socket, .. } = spare_ports.remove(0);
+        match socket {
+            Socket::Tcp(socket) => gateway.serve(socket),
+            Socket::Unix(socket) => gateway.serve_unix(socket, address.port()),
+        }
+        .map_err(Error::Listen)?;
+        for Listener { address, socket, .. } in sandbox.take_host_ports() {
+            match socket {
+                Socket::Tcp(socket) => gateway.forward(socket, address.port()),
+                Socket::Unix(socket) => gateway.forward_unix(socket, address.port()),
+            }
+            .map_err(Error::Listen)?;
+        }
+        Ok((
+            Self { gateway, happenings, leases: Vec::new() },
+            Entrance { sandbox, gateway_address: address, spare_ports },
+        ))
+    }
+
+    /// Points `endpoint` at the gateway.
+    pub(crate) fn address_model(&self, entrance: &Entrance, endpoint: &mut Endpoint) {
+        let path = match endpoint.api {
+            WireApi::Anthropic | WireApi::Bedrock | WireApi::CodexResponses => "",
+            WireApi::Gemini | WireApi::Vertex => "/v1beta",
+            _ => "/v1",
+        };
+        endpoint.base_url = format!("http://{}{path}", entrance.gateway_address);
+        endpoint.token = self.gateway.token().to_owned();
+    }
+
+    /// Serves `server` on a spare port until the enclosure closes. Its token goes into `environment`.
+    pub(crate) fn serve(
+        &mut self,
+        entrance: &mut Entrance,
+        server: mcp::Server,
+        environment: &mut Environment,
+    ) -> Result<McpServer, Error> {
+        let failed = |error| Error::Listen(io::Error::other(error));
+        let Listener { address, socket, .. } = entrance.spare_ports.remove(0);
+        let endpoint =
+            mcp::Endpoint::new(address.ip().to_string(), address.port()).map_err(failed)?;
+        let variable = format!("AGENTCORE_MCP_TOKEN_{}", self.leases.len());
+        environment.set(&variable, endpoint.token());
+        let entry = endpoint.entry(variable);
+        let listener = match socket {
+            Socket::Tcp(socket) => mcp::Listener::Tcp(socket),
+            Socket::Unix(socket) => mcp::Listener::Unix(socket),
+        };
+        self.leases.push(Lease::serve(server, endpoint, listener).map_err(failed)?);
+        Ok(entry)
+    }
+
+    /// What has passed the gateway so far.
+    pub(crate) fn traffic(&self) -> Snapshot {
+        self.gateway.snapshot()
+    }
+
+    /// Stops serving. Replies in flight get `grace` to report their usage.
+    pub(crate) async fn close(mut self, grace: Duration) -> (Snapshot, Vec<Happening>) {
+        for lease in &mut self.leases {
+            // A server that failed has already shown in the calls to it.
+            let _ = lease.close().await;
+        }
+        let traffic = self.gateway.shutdown(grace).await;
+        (traffic, std::iter::from_fn(|| self.happenings.try_recv()).collect())
+    }
+}
+
+impl Entrance {
+    pub(crate) fn declaration(&self) -> &Declaration {
+        self.sandbox.declaration()
+    }
+
+    /// The home as the session sees it.
+    pub(crate) fn home(&self) -> &Path {
+        self.sandbox.home()
+    }
+
+    /// A command with the policy's variables, and with the gateway as its proxy.
+    pub(crate) fn command(&self, program: impl Into<OsString>) -> Command {
+        let command = self.sandbox.command(program);
+        if !self.declaration().holds(Area::Network) {
+            return command;
+        }
+        let proxy = format!("http://{}", self.gateway_address);
+        command
+            .envs(
+                ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"]
+                    .map(|name| (name, &proxy)),
+            )
+            .envs(["NO_PROXY", "no_proxy"].map(|name| (name, LOOPBACK_NAMES)))
+    }
+
+    pub(crate) async fn spawn(&self, command: Command) -> Result<Process, Error> {
+        Ok(self.sandbox.spawn(command).await?)
+    }
+}

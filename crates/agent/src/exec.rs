@@ -1,0 +1,129 @@
+//! Any command, in the enclosure that an agent gets, less the model.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use agentcore_grants::{Ask, Grants};
+use agentcore_sandbox::{Process, Signal, Stdio};
+use agentcore_types::{Denial, Placement};
+
+use crate::enclosure::{self, Enclosure};
+use crate::store::{Home, SessionDir};
+use crate::{Error, Runner, runner};
+
+/// A command to run under grants, with a private home that is removed afterwards.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Exec {
+    /// The program, which is sought on the session's `PATH`.
+    pub program: OsString,
+    /// Its arguments.
+    pub args: Vec<OsString>,
+    /// Where it starts.
+    pub workdir: PathBuf,
+    /// All that it may reach.
+    pub grants: Grants,
+    /// Variables to set. Each must be granted.
+    pub env: BTreeMap<String, String>,
+    /// What enforces the grants.
+    pub placement: Placement,
+    /// Its standard input, output and error. At first they are this process's own.
+    pub stdio: [Stdio; 3],
+    /// The directory for its home and temporary files, if the caller has made one already.
+    pub directory: Option<SessionDir>,
+}
+
+impl Exec {
+    /// Runs `program` with `args` in `workdir`.
+    pub fn new(
+        program: impl Into<OsString>,
+        args: impl IntoIterator<Item = impl Into<OsString>>,
+        workdir: impl Into<PathBuf>,
+        grants: Grants,
+    ) -> Self {
+        Self {
+            program: program.into(),
+            args: args.into_iter().map(Into::into).collect(),
+            workdir: workdir.into(),
+            grants,
+            env: BTreeMap::new(),
+            placement: Placement::default(),
+            stdio: [Stdio::Inherit, Stdio::Inherit, Stdio::Inherit],
+            directory: None,
+        }
+    }
+}
+
+/// A running command. Dropping it kills the command and all that it started.
+#[derive(Debug)]
+pub struct Execution {
+    /// The process, with the pipes that were asked for.
+    pub process: Process,
+    enclosure: Enclosure,
+    _directory: SessionDir,
+}
+
+/// How a command ended.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Executed {
+    /// Its exit status.
+    pub status: ExitStatus,
+    /// The connections that were refused, each once.
+    pub denied: Vec<Denial>,
+    /// Why the sandbox itself killed it, if it did.
+    pub breach: Option<agentcore_sandbox::Breach>,
+}
+
+impl Runner {
+    /// Starts a command. It leaves no record.
+    pub async fn exec(&self, exec: Exec) -> Result<Execution, Error> {
+        let Exec {
+            program,
+            args,
+            workdir,
+            grants,
+            env,
+            placement,
+            stdio: [stdin, stdout, stderr],
+            directory,
+        } = exec;
+        let runner = self.clone();
+        let (directory, home, policy) = runner::blocking(move || {
+            let directory = directory.map_or_else(|| runner.store().create("exec"), Ok)?;
+            let home = Home::fresh(&directory)?.path();
+            let mut ask = Ask::new(workdir).placement(placement);
+            ask.variables = env.iter().collect();
+            Ok::<_, Error>((
+                directory,
+                home,
+                enclosure::verify(&runner, &grants, ask, runner.host())?,
+            ))
+        })
+        .await?;
+        let config = enclosure::gateway_config(self, &policy);
+        let (enclosure, entrance) =
+            Enclosure::open(policy, directory.path(), &home, config, 0).await?;
+        let command =
+            entrance.command(program).args(args).stdin(stdin).stdout(stdout).stderr(stderr);
+        Ok(Execution { process: entrance.spawn(command).await?, enclosure, _directory: directory })
+    }
+}
+
+impl Execution {
+    /// Passes a signal on to the command.
+    pub fn signal(&self, signal: Signal) {
+        self.process.signal(signal);
+    }
+
+    /// Waits until the command and all that it started have ended, and cleans up.
+    pub async fn finish(mut self) -> io::Result<Executed> {
+        let status = self.process.wait().await?;
+        let (traffic, _) = self.enclosure.close(Duration::ZERO).await;
+        Ok(Executed { status, denied: traffic.denials, breach: self.process.breach() })
+    }
+}

@@ -1,0 +1,417 @@
+//! Everything that can be checked about an attempt before anything is written or started.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentcore_gateway::{Config, HostedWeb, Tape, TapeMode};
+use agentcore_grants::{Ask, Environment, Grants, Policy, Refusal, RefusalKind};
+use agentcore_types::{Placement, Profile, Tool, Usd, duration};
+use serde::Serialize;
+
+use crate::attempt::Step;
+use crate::backend::{
+    Approvals, Backend, Descriptor, Feature, Installation, ProjectTrust, SystemPrompt, ToolError,
+    ToolSet, Turn, Unsupported,
+};
+use crate::host_tools::HostTools;
+use crate::route::Route;
+use crate::session::AnswerSchema;
+use crate::skills::Skills;
+use crate::store::StoredSession;
+use crate::{Error, Request, Runner, enclosure, instructions, servers};
+
+/// What a session would get. Serialising it shows no secret.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The backend.
+    pub agent: &'static str,
+    /// Its program.
+    pub installation: Installation,
+    /// Its way to the model.
+    pub route: Route,
+    /// The tools that it is offered.
+    pub tools: ToolSet,
+    /// What it may take from the project's own files.
+    pub trust: ProjectTrust,
+    /// The verified grants.
+    pub policy: Policy,
+    /// Where it is stopped.
+    pub limits: Limits,
+    /// What the caller should know, short of a refusal.
+    pub notices: Vec<String>,
+    #[serde(skip)]
+    pub(crate) launch: Preparation,
+}
+
+/// Where a session is stopped.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The cost cap.
+    pub max_cost_usd: Option<Usd>,
+    /// The most replies from the model.
+    pub max_turns: Option<u32>,
+    /// The total time.
+    #[serde(serialize_with = "as_text")]
+    pub timeout: Duration,
+    /// The longest silence.
+    #[serde(serialize_with = "as_text")]
+    pub idle_timeout: Duration,
+}
+
+fn as_text<S: serde::Serializer>(length: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&duration::format(*length))
+}
+
+/// What only the launch needs.
+#[derive(Debug)]
+pub(crate) struct Preparation {
+    pub(crate) backend: Arc<dyn Backend>,
+    /// Lacks what comes with the session's directory and gateway.
+    pub(crate) turn: Turn,
+    /// Variables of our own, beside the policy's.
+    pub(crate) environment: Environment,
+    pub(crate) gateway: Config,
+    pub(crate) skills: Skills,
+    pub(crate) host_tools: HostTools,
+    pub(crate) schema: Option<Arc<AnswerSchema>>,
+    pub(crate) resumed: Option<StoredSession>,
+}
+
+impl Plan {
+    /// `config` is the directory of generated files, which a dry run does not have.
+    pub(crate) fn new(
+        runner: &Runner,
+        request: &Request,
+        step: Step,
+        config: Option<&Path>,
+    ) -> Result<Self, Error> {
+        let profile = step.profile(request);
+        let backend = runner.backend_for(&profile.agent)?;
+        let agent = *backend.descriptor();
+        check_options(&agent, profile, request)?;
+        let installation = runner.locate(&*backend)?;
+        let is_replay = matches!(request.tape, Some((TapeMode::Replay, _)));
+        let route = if is_replay {
+            Route::unkeyed(&agent, profile, runner.host())?
+        } else {
+            runner.route(&*backend, profile)?
+        };
+
+        // A grant such as `ANTHROPIC_*` must not carry the model's key in.
+        let (with_key, keyless): (Vec<_>, Vec<_>) =
+            runner.host().iter().partition(|(_, value)| route.key_is_in(value));
+        let policy = verify(runner, request, profile, &keyless.into_iter().collect(), config)?;
+        let policy = hide_project_code(policy, &agent, request.trust)?
+            .with_installations(&installation.readable)?;
+        if let Some((name, _)) =
+            policy.environment().iter().find(|(_, value)| route.key_is_in(value))
+        {
+            return Err(Error::invalid(
+                format!("the variable {name} holds the model's key, which stays outside"),
+                "leave it out",
+            ));
+        }
+        let withheld = with_key.into_iter().filter(|(name, _)| policy.allows_variable(name));
+        let notice = |(name, _)| {
+            format!("the variable {name} is withheld, because it holds the model's key")
+        };
+        let mut notices: Vec<String> = withheld.map(notice).collect();
+        let mut tools = ToolSet::resolve(
+            &agent,
+            policy.tools().names(),
+            &profile.tools,
+            &profile.disallowed_tools,
+        )
+        .map_err(|error| refuse_tool(error, &agent, profile))?;
+
+        let skills = Skills::find(&profile.skills, config.unwrap_or(Path::new("/")))?;
+        let can_read = [Tool::Read, Tool::Shell]
+            .iter()
+            .flat_map(|tool| agent.tools.of(*tool))
+            .any(|name| tools.has(name));
+        if skills.directory().is_some() && !can_read {
+            return Err(Error::invalid(
+                "a session that cannot read files cannot use skills",
+                "grant the tool `read`",
+            ));
+        }
+        let mut mcp_servers = profile.mcp_servers.clone();
+        mcp_servers.retain(|name, _| tools.servers.contains(name));
+        let host_tools = HostTools::plan(
+            request,
+            profile.role(),
+            &agent,
+            &policy,
+            config,
+            &mcp_servers,
+            &mut tools,
+        )?;
+        servers::require_reachable(&mcp_servers, &policy)?;
+        let environment = servers::by_reference(&mut mcp_servers, policy.environment())?;
+
+        let resumed = resumed(runner, request, step, &agent)?;
+        let has_own_limit = agent.has(Feature::TurnLimit);
+        let turn = Turn {
+            workdir: policy.working_directory().to_owned(),
+            endpoint: route.endpoint(),
+            model: route.model.clone(),
+            fallback_model: fallback_model(runner, request, step, &*backend, &route),
+            effort: profile.effort,
+            system_prompt: system_prompt(
+                request,
+                &agent,
+                &policy,
+                skills.listing().into_iter().chain(host_tools.guidance()),
+            ),
+            skills: skills.directory().map(Into::into),
+            config: config.map(Into::into).unwrap_or_default(),
+            tools: tools.clone(),
+            mcp_servers,
+            schema: request.schema.clone(),
+            max_turns: profile.max_turns.filter(|_| has_own_limit),
+            resume: resumed.as_ref().map(|(_, conversation)| conversation.clone()),
+            trust: request.trust,
+            approvals: if request.approver.is_some() {
+                Approvals::Caller
+            } else {
+                Approvals::Grants
+            },
+            detail: request.detail,
+            ..Turn::default()
+        };
+        backend
+            .launch(&turn)
+            .map_err(|option| Error::Unsupported { title: agent.title, option })?;
+
+        let limits = Limits {
+            max_cost_usd: step.max_cost,
+            max_turns: profile.max_turns,
+            timeout: profile.timeout.unwrap_or(Profile::DEFAULT_TIMEOUT),
+            idle_timeout: profile.idle_timeout.unwrap_or(Profile::DEFAULT_IDLE_TIMEOUT),
+        };
+        let has_web = agent.tools.of(Tool::Web).iter().any(|name| tools.offered().contains(name));
+        let mut gateway = enclosure::gateway_config(runner, &policy);
+        gateway.upstream = Some(route.upstream(profile.price));
+        (gateway.limits.max_cost, gateway.limits.max_turns) =
+            (limits.max_cost_usd, limits.max_turns);
+        gateway.shaping = request.shaping.clone();
+        gateway
+            .shaping
+            .removed_tools
+            .extend(agent.tools.removed.iter().map(|name| name.to_string()));
+        gateway.shaping.hosted_web = if has_web { HostedWeb::Granted } else { HostedWeb::Removed };
+        gateway.tape = request.tape.clone().map(|(mode, path)| Tape {
+            mode,
+            path,
+            workspace: Some(turn.workdir.clone()),
+        });
+
+        if step.index > 0 && request.resume.is_some() && resumed.is_none() {
+            notices.push(format!(
+                "{} cannot continue another agent's conversation, and starts afresh",
+                agent.title
+            ));
+        }
+        let schema =
+            request.schema.as_ref().map(AnswerSchema::new).transpose().map_err(|cause| {
+                Error::invalid(
+                    format!("the schema is not valid: {cause}"),
+                    "give a JSON Schema with no remote references",
+                )
+            })?;
+        let resumed = resumed.map(|(session, _)| session);
+        Ok(Self {
+            agent: agent.name,
+            installation,
+            route,
+            tools,
+            trust: request.trust,
+            policy,
+            limits,
+            notices,
+            launch: Preparation {
+                backend,
+                turn,
+                environment,
+                gateway,
+                skills,
+                host_tools,
+                schema: schema.map(Arc::new),
+                resumed,
+            },
+        })
+    }
+}
+
+fn check_options(agent: &Descriptor, profile: &Profile, request: &Request) -> Result<(), Error> {
+    if request.prompt.trim().is_empty() {
+        return Err(Error::invalid("the prompt is empty", "say what the agent should do"));
+    }
+    if profile.max_turns == Some(0) || request.max_cost == Some(Usd::ZERO) {
+        return Err(Error::invalid(
+            "a limit of zero lets nothing run",
+            "raise it, or leave it out for no limit",
+        ));
+    }
+    if request.tape.is_some() && !request.fallbacks.is_empty() {
+        return Err(Error::invalid(
+            "a recording holds one agent's traffic",
+            "leave out the fallbacks",
+        ));
+    }
+    let needed = [
+        (request.schema.is_some(), Feature::Schema),
+        (request.approver.is_some(), Feature::Approvals),
+    ];
+    match needed.into_iter().find(|(is_needed, feature)| *is_needed && !agent.has(*feature)) {
+        Some((_, feature)) => {
+            let option =
+                Unsupported::new(feature.to_string(), "do without it, or choose another agent");
+            Err(Error::Unsupported { title: agent.title, option })
+        }
+        None => Ok(()),
+    }
+}
+
+fn verify(
+    runner: &Runner,
+    request: &Request,
+    profile: &Profile,
+    host: &Environment,
+    config: Option<&Path>,
+) -> Result<Policy, Refusal> {
+    let mut ask = Ask::from_profile(profile, &request.workdir);
+    // Tool names are judged once they are mapped to the agent's own.
+    ask.tools.clear();
+    ask.variables = request.env.iter().collect();
+    let config =
+        config.filter(|_| profile.placement != Placement::None && request.grants != Grants::new());
+    enclosure::verify(
+        runner,
+        &config.into_iter().fold(request.grants.clone(), Grants::read),
+        ask,
+        host,
+    )
+}
+
+fn hide_project_code(
+    policy: Policy,
+    agent: &Descriptor,
+    trust: ProjectTrust,
+) -> Result<Policy, Refusal> {
+    if trust == ProjectTrust::Everything {
+        return Ok(policy);
+    }
+    let in_view = |dir: &&Path| policy.reads(dir);
+    let directories = policy.working_directory().ancestors().filter(in_view);
+    let code = directories.flat_map(|dir| agent.project_code.iter().map(|name| dir.join(name)));
+    let code: Vec<_> = code.filter(|path| path.exists() && policy.reads(path)).collect();
+    if let Some(path) = code.first().filter(|_| policy.placement() == Placement::None) {
+        let cause = format!(
+            "{} would execute {}, which the placement none cannot hide",
+            agent.title,
+            path.display()
+        );
+        return Err(Refusal::new(
+            RefusalKind::Unsupported,
+            cause,
+            "use another placement, or trust the project (--trust-project)",
+        ));
+    }
+    policy.with_hidden(code)
+}
+
+fn refuse_tool(error: ToolError, agent: &Descriptor, profile: &Profile) -> Error {
+    let unsupported = |what, remedy| Error::Unsupported {
+        title: agent.title,
+        option: Unsupported::new(what, remedy),
+    };
+    match error {
+        ToolError::Unknown(name) => {
+            let portable = agent.tools.portable.iter().map(|(tool, _)| tool.as_str());
+            let names: Vec<_> = portable.chain(agent.tools.all()).collect();
+            unsupported(
+                format!("a tool called {name:?}"),
+                format!("choose from {}", names.join(", ")),
+            )
+        }
+        ToolError::RuleUnsupported(rule) => {
+            unsupported(format!("the rule {rule:?}"), "name whole tools".to_owned())
+        }
+        ToolError::NotGranted(name) => {
+            let remedy =
+                format!("grant it (--tool {})", name.split('(').next().unwrap_or_default());
+            let refusal = Refusal::new(
+                RefusalKind::NotGranted,
+                format!("the tool {name:?} is not granted"),
+                remedy,
+            );
+            refusal.for_profile(&profile.name).into()
+        }
+    }
+}
+
+/// The session to continue, with the agent's own id for the conversation. No other agent is ever given that id.
+fn resumed(
+    runner: &Runner,
+    request: &Request,
+    step: Step,
+    agent: &Descriptor,
+) -> Result<Option<(StoredSession, String)>, Error> {
+    let Some(id) = &request.resume else { return Ok(None) };
+    let session = runner.store().open(id)?;
+    let record = session.record();
+    match (record.agent == agent.name, session.conversation()?) {
+        (true, Some(conversation)) => Ok(Some((session, conversation))),
+        (false, _) if step.index > 0 => Ok(None),
+        (false, _) => Err(Error::invalid(
+            format!(
+                "the session {} is {}'s, and no other agent can resume it",
+                record.id, record.agent
+            ),
+            format!("use --agent {}, or start afresh", record.agent),
+        )),
+        (true, None) => Err(Error::invalid(
+            format!("the session {} has no conversation to resume", record.id),
+            "start afresh",
+        )),
+    }
+}
+
+/// The next profile's model, if the same agent would reach it by the same route.
+fn fallback_model(
+    runner: &Runner,
+    request: &Request,
+    step: Step,
+    backend: &dyn Backend,
+    route: &Route,
+) -> Option<String> {
+    let agent = backend.descriptor();
+    let next = request
+        .fallbacks
+        .get(step.index)
+        .filter(|next| next.agent.eq_ignore_ascii_case(agent.name))?;
+    let next = runner
+        .route(backend, next)
+        .ok()
+        .filter(|next| agent.has(Feature::FallbackModel) && next.leads_to_same(route))?;
+    next.model.filter(|model| Some(model) != route.model.as_ref())
+}
+
+fn system_prompt(
+    request: &Request,
+    agent: &Descriptor,
+    policy: &Policy,
+    guidance: impl Iterator<Item = String>,
+) -> SystemPrompt {
+    let from_project = (request.trust == ProjectTrust::Instructions)
+        .then(|| instructions::gather(policy, agent.instruction_files));
+    from_project
+        .flatten()
+        .into_iter()
+        .chain(guidance)
+        .fold(request.system_prompt.clone(), SystemPrompt::followed_by)
+}

@@ -1,0 +1,124 @@
+//! A session as another process, or a later run, finds it.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use agentcore_types::Report;
+use serde::Deserialize;
+
+use super::files::{read_json, write_json};
+use super::{
+    CONVERSATION, Conversation, HOME, PROMPT, RECORD, RECORD_VERSION, RESULT, Record, SPEND,
+    STOP_NOTE, SpendSoFar, StoreError,
+};
+
+/// A session on disk.
+#[derive(Debug, Clone)]
+pub struct StoredSession {
+    path: PathBuf,
+    record: Record,
+}
+
+/// How far a stored session has come.
+#[derive(Debug, Clone, PartialEq)]
+pub enum State {
+    /// A supervisor holds it.
+    Running(SpendSoFar),
+    /// It has ended.
+    Finished(Box<Report>),
+    /// Its supervisor died before it ended.
+    Interrupted {
+        /// What it had spent by then.
+        spend: SpendSoFar,
+        /// The reason, if someone stopped it on purpose.
+        note: Option<String>,
+    },
+}
+
+impl StoredSession {
+    /// Opens the session directory at `path`.
+    pub fn open(path: impl Into<PathBuf>) -> Result<Self, StoreError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let path = path.into();
+        let file = path.join(RECORD);
+        let record = read_json::<Record>(&file);
+        let version = match &record {
+            Ok(record) => record.as_ref().map(|record| record.version),
+            Err(_) => read_json::<Versioned>(&file)?.map(|versioned| versioned.version),
+        };
+        if let Some(version) = version.filter(|version| *version > RECORD_VERSION) {
+            return Err(StoreError::TooNew { path: file, version });
+        }
+        let unknown = || {
+            StoreError::Unknown(path.file_name().unwrap_or_default().to_string_lossy().into_owned())
+        };
+        Ok(Self { record: record?.ok_or_else(unknown)?, path })
+    }
+
+    /// The session's directory.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Who ran, where and when.
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// Whether it is running, finished or interrupted, as of now.
+    pub fn state(&self) -> Result<State, StoreError> {
+        // The lock is looked at first: a supervisor writes the report before it lets go.
+        let is_held = self.is_held()?;
+        if let Some(report) = read_json(&self.path.join(RESULT))? {
+            return Ok(State::Finished(report));
+        }
+        let spend = read_json(&self.path.join(SPEND))?.unwrap_or_default();
+        Ok(if is_held {
+            State::Running(spend)
+        } else {
+            State::Interrupted { spend, note: self.stop_note() }
+        })
+    }
+
+    pub(crate) fn is_held(&self) -> Result<bool, StoreError> {
+        match File::open(&self.path)
+            .map_err(TryLockError::Error)
+            .and_then(|dir| dir.try_lock_shared())
+        {
+            Ok(()) => Ok(false),
+            Err(TryLockError::WouldBlock) => Ok(true),
+            Err(TryLockError::Error(cause)) => {
+                Err(StoreError::Io { path: self.path.clone(), cause })
+            }
+        }
+    }
+
+    pub(crate) fn stop_note(&self) -> Option<String> {
+        std::fs::read_to_string(self.path.join(STOP_NOTE)).ok()
+    }
+
+    /// What the agent was asked.
+    pub fn prompt(&self) -> Result<String, StoreError> {
+        let path = self.path.join(PROMPT);
+        std::fs::read_to_string(&path).map_err(StoreError::at(&path))
+    }
+
+    /// The agent's own id for the conversation, if a later run can continue it.
+    pub fn conversation(&self) -> Result<Option<String>, StoreError> {
+        let owner = self.home_owner();
+        let conversation = read_json::<Conversation>(&owner.join(CONVERSATION))?;
+        Ok(conversation.filter(|_| owner.join(HOME).is_dir()).map(|conversation| conversation.id))
+    }
+
+    pub(crate) fn home_owner(&self) -> PathBuf {
+        self.path.with_file_name(&self.record.home)
+    }
+
+    /// Replaces the report, for a caller who has more to add after the agent has ended.
+    pub fn save_report(&self, report: &Report) -> Result<(), StoreError> {
+        write_json(&self.path.join(RESULT), report)
+    }
+}
