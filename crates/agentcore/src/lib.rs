@@ -1,0 +1,56 @@
+//! Run any coding agent unattended, hold it to its grants with the kernel, and know what it did and cost.
+//!
+//! ```no_run
+//! use agentcore::{Runner, Task, Usd};
+//!
+//! # async fn example() -> Result<(), agentcore::task::Error> {
+//! let task = Task::new(".", "Fix the failing test.").max_cost(Usd::from_cents(200));
+//! let report = task.run(&Runner::from_env()?).await?;
+//! println!("{}: {}", report.ending, report.text);
+//! # Ok(()) }
+//! ```
+//!
+//! Each module is a crate of its own, behind the feature of the same name. The default feature is `task`, and
+//! `full` turns on all that the `agentcore` command uses.
+
+pub use agentcore_types as types;
+pub use agentcore_types::{Ending, Event, Profile, Report, Usd};
+
+#[cfg(feature = "acp")]
+pub use agentcore_acp as acp;
+
+#[cfg(feature = "agent")]
+pub use agentcore_agent as agent;
+
+#[cfg(feature = "gateway")]
+pub use agentcore_gateway as gateway;
+
+#[cfg(feature = "grants")]
+pub use agentcore_grants as grants;
+
+#[cfg(feature = "mcp")]
+pub use agentcore_mcp as mcp;
+
+#[cfg(feature = "model")]
+pub use agentcore_model as model;
+
+#[cfg(feature = "ops")]
+pub use agentcore_ops as ops;
+
+#[cfg(feature = "procs")]
+pub use agentcore_procs as procs;
+
+#[cfg(feature = "sandbox")]
+pub use agentcore_sandbox as sandbox;
+
+#[cfg(feature = "task")]
+pub use agentcore_task as task;
+
+#[cfg(feature = "workspace")]
+pub use agentcore_workspace as workspace;
+
+#[cfg(feature = "agent")]
+pub use agentcore_agent::{Request, Runner, Session};
+
+#[cfg(feature = "task")]
+pub use agentcore_task::Task;
