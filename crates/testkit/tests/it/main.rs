@@ -1,0 +1,10 @@
+//! The runner and every backend: real agents against the scripted model, and a fake agent for faults.
+
+mod agents;
+
+/// Runs an async test body where real agents may be started.
+fn isolated(body: impl Future<Output = ()>) {
+    harness::isolated(|| {
+        tokio::runtime::Runtime::new().expect("a runtime can be made").block_on(body)
+    });
+}
