@@ -1,0 +1,28 @@
+//! The flags that several commands share, as plain values, and the working objects made from them.
+
+mod agent;
+mod grants;
+mod session;
+
+use clap::Parser;
+
+pub(crate) use grants::{GrantArgs, PlaceArgs};
+pub(crate) use session::SessionArgs;
+
+use crate::commands::Command;
+
+/// Runs any coding agent unattended, holds it to its grants with the kernel, and reports what it did and cost.
+#[derive(Debug, Parser)]
+#[command(name = "agentcore", version, max_term_width = 120)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definitions_are_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

@@ -1,0 +1,61 @@
+//! One module for each command.
+
+mod doctor;
+mod exec;
+mod explain;
+mod mcp_filter;
+mod run;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Subcommand};
+
+use crate::args::Cli;
+use crate::failure::Outcome;
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Run one session of a coding agent
+    Run(Box<run::Run>),
+    /// Run any command under the grants and defaults of a session
+    Exec(Box<exec::Exec>),
+    /// Show what a run would be granted and what would enforce it, and start nothing
+    Explain(Box<explain::Explain>),
+    /// Show the agents that are installed, and what this host enforces
+    Doctor(doctor::Doctor),
+    /// Serve only some tools of a stdio MCP server
+    McpFilter(mcp_filter::McpFilter),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Outcome {
+        match self {
+            Self::Run(run) => on_one_thread(run.run()),
+            Self::Exec(exec) => on_one_thread(exec.run()),
+            Self::Explain(explain) => on_one_thread(explain.run()),
+            Self::Doctor(doctor) => on_one_thread(doctor.run()),
+            Self::McpFilter(filter) => on_one_thread(filter.run()),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "agentcore", &mut script);
+                io::Write::write_all(&mut io::stdout(), &script)?;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+}
+
+/// One session needs no more, and starts sooner.
+fn on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    // A read of standard input cannot be cancelled, and must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,93 @@
+//! `agentcore run`: one session.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::process::ExitCode;
+
+use agentcore::task::Running;
+use agentcore::types::Report;
+use clap::Args;
+
+use crate::args::SessionArgs;
+use crate::failure::{Failure, Outcome};
+use crate::input;
+use crate::render::progress::{self, Progress};
+use crate::render::{self, plan, text};
+use crate::signals::StopSignals;
+
+#[derive(Debug, Args)]
+pub(crate) struct Run {
+    /// What to do. With `-` or nothing, it is read from standard input
+    prompt: Option<String>,
+    #[command(flatten)]
+    session: SessionArgs,
+    /// Print one JSON event for each line, and the report last
+    #[arg(long)]
+    json: bool,
+}
+
+impl Run {
+    pub(crate) async fn run(self) -> Outcome {
+        let runner = self.session.place.runner()?;
+        let task = self.session.task(prompt(self.prompt)?, &runner)?;
+        let mut signals = StopSignals::catch()?;
+        let running = task.start(&runner).await?;
+        anstream::eprintln!("{}", plan::opening(running.summary()));
+
+        let control = running.control().clone();
+        tokio::spawn(async move {
+            signals.next().await;
+            control.cancel();
+        });
+        let report =
+            if self.json { print_events(running).await } else { show_progress(running).await };
+        Ok(ExitCode::from(report.ending.exit_code()))
+    }
+}
+
+fn prompt(given: Option<String>) -> Result<String, Failure> {
+    match given {
+        Some(prompt) if prompt != "-" => Ok(prompt),
+        None if io::stdin().is_terminal() => Err(Failure::new(
+            "there is no prompt",
+            "give one, as in: agentcore run \"fix the failing test\"",
+        )),
+        _ => input::text(io::stdin(), "standard input"),
+    }
+}
+
+async fn print_events(mut running: Running) -> Report {
+    let mut out = BufWriter::with_capacity(64 * 1024, io::stdout());
+    while let Some(first) = running.next().await {
+        let mut events = std::iter::once(first).chain(std::iter::from_fn(|| running.next_ready()));
+        // A reader that has gone away wants no more spent.
+        if events
+            .try_for_each(|event| render::json_line(&mut out, &event))
+            .and_then(|()| out.flush())
+            .is_err()
+        {
+            running.control().cancel();
+            break;
+        }
+    }
+    let report = running.finish().await;
+    let _ = render::json_line(&mut out, &report).and_then(|()| out.flush());
+    report
+}
+
+pub(crate) async fn show_progress(mut running: Running) -> Report {
+    let mut progress = Progress::start();
+    while let Some(event) = running.next().await {
+        progress.show(event);
+    }
+    let report = running.finish().await;
+    progress.finish(&report);
+    let answer = match &report.output {
+        Some(output) => render::print_json(output),
+        None if report.text.is_empty() => Ok(()),
+        None => writeln!(io::stdout(), "{}", text::inert(report.text.trim_end())),
+    };
+    // The report is stored, and the exit status is the session's.
+    drop(answer);
+    anstream::eprintln!("{}", progress::summary(&report));
+    report
+}

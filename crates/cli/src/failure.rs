@@ -1,0 +1,64 @@
+//! An error as the user sees it: a cause, then a remedy.
+
+use std::process::ExitCode;
+
+use crate::render::style::{BAD, HINT};
+use crate::render::text::inert;
+
+/// Bad usage or a refusal: nothing was started.
+const REFUSED: u8 = 2;
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    cause: String,
+    remedy: Option<String>,
+    status: u8,
+}
+
+pub(crate) type Outcome = Result<ExitCode, Failure>;
+
+impl Failure {
+    pub(crate) fn new(cause: impl ToString, remedy: impl Into<String>) -> Self {
+        Self::of(cause, Some(remedy.into()))
+    }
+
+    pub(crate) fn of(cause: impl ToString, remedy: Option<String>) -> Self {
+        Self { cause: cause.to_string(), remedy, status: REFUSED }
+    }
+
+    pub(crate) fn with_status(self, status: u8) -> Self {
+        Self { status, ..self }
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        anstream::eprintln!("{BAD}error:{BAD:#} {}", inert(&self.cause));
+        if let Some(remedy) = &self.remedy {
+            anstream::eprintln!("{HINT}remedy:{HINT:#} {}", inert(remedy));
+        }
+        ExitCode::from(self.status)
+    }
+}
+
+/// Lets `?` turn these errors, each of which has a `remedy` method, into a [`Failure`].
+macro_rules! failures_from {
+    ($($error:ty),+ $(,)?) => {$(
+        impl From<$error> for $crate::failure::Failure {
+            fn from(error: $error) -> Self {
+                Self::of(&error, error.remedy())
+            }
+        }
+    )+};
+}
+pub(crate) use failures_from;
+
+failures_from!(
+    agentcore::agent::Error,
+    agentcore::agent::store::StoreError,
+    agentcore::task::Error
+);
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::of(error, None).with_status(1)
+    }
+}
