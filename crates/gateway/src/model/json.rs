@@ -112,12 +112,23 @@ impl<'a> Object<'a> {
     pub(crate) fn each(
         &mut self,
         name: &'static str,
+        edit: impl FnMut(&mut Object<'_>) -> Result<Item, BadBody>,
+    ) -> Result<usize, BadBody> {
+        self.each_where(name, |_| true, edit)
+    }
+
+    /// Like [`Self::each`], but an item whose text fails `might_matter` is kept without being read.
+    pub(crate) fn each_where(
+        &mut self,
+        name: &'static str,
+        might_matter: impl Fn(&str) -> bool,
         mut edit: impl FnMut(&mut Object<'_>) -> Result<Item, BadBody>,
     ) -> Result<usize, BadBody> {
         let items = items(self.get(name)?.unwrap_or_default())?;
         let mut kept: Vec<Json<'_>> = Vec::with_capacity(items.len());
         for &item in &items {
-            let Some(mut object) = Object::parse(item)? else {
+            let object = if might_matter(item) { Object::parse(item)? } else { None };
+            let Some(mut object) = object else {
                 kept.push(item.into());
                 continue;
             };

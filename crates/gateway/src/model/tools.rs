@@ -1,5 +1,7 @@
 //! Taking tool declarations out of a request.
 
+use memchr::memmem::Finder;
+
 use super::dialect::Dialect;
 use super::json::{BadBody, Item, Object, same_name};
 use crate::{HostedWeb, Shaping};
@@ -48,7 +50,11 @@ impl ToolFilter<'_> {
             }
             Dialect::Responses => {
                 offered = self.filter_with_choice(body)?;
-                body.each("input", |item| {
+                // However it is spelt, the type of an item that declares tools shows one of these.
+                let marks = ["_tools", "tool_search", "\\u00"].map(Finder::new);
+                let might_declare =
+                    |item: &str| marks.iter().any(|mark| mark.find(item.as_bytes()).is_some());
+                body.each_where("input", might_declare, |item| {
                     let kind = item.text("type")?;
                     if !matches!(kind.as_deref(), Some("additional_tools" | "tool_search_output")) {
                         return Ok(Item::Keep);

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, HOST};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri};
-use http_body_util::{BodyExt, Full};
+use http_body_util::Full;
 use url::Url;
 
 use super::dialect::Dialect;
@@ -134,7 +134,7 @@ impl Service {
 
     pub(super) async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>, ModelError> {
         let response = self.client.request(request.map(Full::new)).await?;
-        Ok(response.map(|body| body.map_err(std::io::Error::other).boxed_unsync()))
+        Ok(response.map(body::gathered))
     }
 }
 

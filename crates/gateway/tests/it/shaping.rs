@@ -74,6 +74,8 @@ async fn hosted_web_tools_go_unless_granted() {
     let unchanged = cases.as_array().unwrap().iter().map(|case| json!([case[0], case[1], case[1]]));
     check(|config| config.shaping.hosted_web = HostedWeb::Granted, unchanged.collect()).await;
 
+    let hidden = r#"{"input":[{"type":"additional_t\u006fols","tools":[{"type":"mcp"}]}]}"#;
+    assert_eq!(shaped(Responses, |_| {}, hidden).await, json!({"input": []}));
     let disguised = r#"{"T\u006fols":[{"type":"web\u005fsearch"}]}"#;
     assert_eq!(shaped(Responses, |_| {}, disguised).await, json!({}));
 }
