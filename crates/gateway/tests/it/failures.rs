@@ -140,3 +140,18 @@ async fn a_failed_side_request_or_token_count_does_not_end_the_session() {
     let totals = session.finish().await;
     assert_eq!((totals.last_failure, totals.notices.len()), (None, 1));
 }
+
+#[tokio::test]
+async fn an_error_inside_a_reply_is_known_before_the_agent_reads_it() {
+    let (session, mut puppet) = Session::with_puppet(|_| {}).await;
+    let pending = session.ask(&turn("hi"));
+    let mut reply = puppet.next().await.stream();
+    reply.write(&opening()).await;
+    let mut body = pending.head().await.into_body();
+    let error = json!({"type": "overloaded_error", "message": "busy"});
+    reply.write(&event(&json!({"type": "error", "error": error}))).await;
+    read_until(&mut body, "busy").await;
+    let totals = session.gateway.snapshot();
+    assert_eq!((totals.replies, totals.usage.input, totals.stop), (0, 1000, None));
+    assert_eq!(totals.last_failure.unwrap().class, ErrorClass::Overloaded);
+}
