@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,6 +18,7 @@ use agentcore_grants::{Refusal, RefusalKind};
 use agentcore_procs::Killer;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, SendFlags, SocketFlags, SocketType};
 
 use crate::process::Escort;
 use crate::{Breach, Error};
@@ -30,6 +31,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 struct Watcher {
     inotify: Arc<OwnedFd>,
+    _parked: Option<(OwnedFd, OwnedFd)>,
     /// By the watch descriptor of their directory.
     names: HashMap<i32, Vec<Name>>,
 }
@@ -130,8 +132,22 @@ impl Watcher {
         let inotify = Arc::new(inotify::init(CreateFlags::CLOEXEC)?);
         let events = Arc::clone(&inotify);
         std::thread::Builder::new().name("sandbox-watch".into()).spawn(move || listen(&events))?;
-        Ok(Self { inotify, names: HashMap::new() })
+        Ok(Self { _parked: park(&inotify).ok(), inotify, names: HashMap::new() })
     }
+}
+
+/// Whoever closes an inotify instance last waits some 10 ms for the kernel, longer than a short command takes.
+/// This leaves a reference in a socket that holds itself, so that after our exit the kernel's collector of such
+/// cycles is the one that waits.
+fn park(inotify: &OwnedFd) -> io::Result<(OwnedFd, OwnedFd)> {
+    let (sender, holder) =
+        net::socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    let parked = [inotify.as_fd(), holder.as_fd()];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = net::SendAncillaryBuffer::new(&mut space);
+    control.push(net::SendAncillaryMessage::ScmRights(&parked));
+    net::sendmsg(&sender, &[io::IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+    Ok((sender, holder))
 }
 
 fn listen(inotify: &OwnedFd) {
