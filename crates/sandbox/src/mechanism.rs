@@ -143,7 +143,7 @@ fn namespace_limits(policy: &Policy, host: &Abilities) -> Vec<&'static str> {
         ),
         (
             host.root,
-            "The session is root, and reads root's own files in the paths that it is granted.",
+            "The session is root, and reads root's own files in its grants; in system paths too, unless their file system takes an id map.",
         ),
     ];
     limits.into_iter().filter_map(|(applies, limit)| applies.then_some(limit)).collect()

@@ -1,10 +1,11 @@
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 
 use agentcore_grants::{Access, Placement, RefusalKind, VcsLevel};
 use agentcore_sandbox::{Error, Sandbox, Stdio};
 
-use crate::scene::{SECRET, Scene, confined, finish, output, ready, shell};
+use crate::scene::{SECRET, Scene, block_on, confined, finish, output, ready, rerun, shell};
 
 #[test]
 fn ordinary_work_works_and_leaves_no_litter() {
@@ -129,5 +130,37 @@ fn other_changes_on_the_host_do_not() {
         fs::rename(scene.file("project/other"), scene.path("project/renamed")).unwrap();
         process.stdin = None;
         assert_eq!(finish(process).await.1, SECRET);
+    });
+}
+
+/// A mount namespace of the test's own puts a file of root's into a system path.
+#[test]
+fn roots_files_in_system_paths_are_closed_to_it() {
+    const SYSTEM: &str = "/usr/share";
+    let script = format!("cat {SYSTEM}/open; cat {SYSTEM}/closed 2>&- || echo denied");
+    if std::env::var_os("PLANTED").is_some() {
+        return block_on(async {
+            let scene = Scene::new();
+            for (placement, second) in [(Placement::Os, "denied\n"), (Placement::None, SECRET)] {
+                let sandbox = scene.sandbox(placement, scene.grants()).await;
+                assert_eq!(output(&sandbox, &script).await, format!("{SECRET}{second}"));
+            }
+        });
+    }
+    if !rustix::process::geteuid().is_root() {
+        return harness::skip("it needs root");
+    }
+    confined(async {
+        let scene = Scene::new();
+        scene.file("share/open");
+        fs::set_permissions(scene.file("share/closed"), fs::Permissions::from_mode(0o600)).unwrap();
+        let output = std::process::Command::new("unshare")
+            .args(["--mount", "sh", "-c", &format!("mount --bind \"$0\" {SYSTEM} && exec \"$@\"")])
+            .args([scene.path("share"), std::env::current_exe().unwrap()])
+            .args(rerun("files::roots_files_in_system_paths_are_closed_to_it"))
+            .env("PLANTED", "1")
+            .output()
+            .unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
     });
 }

@@ -6,6 +6,7 @@ mod landlock;
 mod mounts;
 mod seccomp;
 mod shared;
+mod stranger;
 
 use std::ffi::CString;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use crate::Error;
 pub(super) struct Launch {
     shared: Arc<Shared>,
     plan: Arc<Plan>,
+    trees: stranger::Trees,
     ruleset: Ruleset,
     filter: Filter,
     /// The path of a shared terminal.
@@ -49,18 +51,19 @@ impl Launch {
             group_is_exposed: terminal.is_some() && !ruleset.scopes_signals(),
         });
         let terminal = terminal.and_then(|fd| rustix::termios::ttyname(fd, Vec::new()).ok());
-        Ok(Self { shared, plan, ruleset, filter, terminal })
+        Ok(Self { trees: stranger::Trees::new(&plan), shared, plan, ruleset, filter, terminal })
     }
 }
 
 // SAFETY: both methods only make system calls on what `Launch::new` prepared.
 unsafe impl Confinement for Launch {
     fn join(&self) -> Step<'_> {
+        self.trees.open(&self.plan);
         self.shared.join()
     }
 
     fn confine(&self) -> Step<'_> {
-        mounts::enter(&self.plan, &self.ruleset, self.terminal.as_deref())?;
+        mounts::enter(&self.plan, &self.trees, &self.ruleset, self.terminal.as_deref())?;
         drop_privileges().doing("drop privileges")?;
         self.ruleset.enforce().doing("apply Landlock")?;
         self.filter.install().doing("apply the seccomp filter")

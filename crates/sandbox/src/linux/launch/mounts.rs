@@ -14,6 +14,7 @@ use rustix::mount::{
 use rustix::process;
 
 use super::landlock::Ruleset;
+use super::stranger::Trees;
 use crate::Error;
 use crate::linux::plan::{Content, FileSystem, Mount, Node, Plan, ROOT, Source, Usage, c_path};
 
@@ -23,7 +24,12 @@ pub(crate) const FIND: &str = "find the checked path";
 const STAGE: &CStr = c"/proc";
 
 /// Builds the session's file system, and makes it the root.
-pub(super) fn enter<'a>(plan: &'a Plan, ruleset: &Ruleset, terminal: Option<&CStr>) -> Step<'a> {
+pub(super) fn enter<'a>(
+    plan: &'a Plan,
+    trees: &Trees,
+    ruleset: &Ruleset,
+    terminal: Option<&CStr>,
+) -> Step<'a> {
     // Otherwise what the host mounts later would appear inside, and writable.
     let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
     mount::mount_change(c"/", private).doing("detach from the host's mounts")?;
@@ -33,14 +39,19 @@ pub(super) fn enter<'a>(plan: &'a Plan, ruleset: &Ruleset, terminal: Option<&CSt
     for (path, node) in &plan.stage {
         make(CWD, path, node).doing_to("create", path)?;
     }
-    for step in &plan.mounts {
+    for (index, step) in plan.mounts.iter().enumerate() {
+        if let Some(tree) = trees.get(index) {
+            let target = locate(CWD, &step.target).doing_to(FIND, &step.name)?;
+            place(tree, &target).doing_to("mount", &step.name)?;
+            continue;
+        }
         let mounted = attach(step)?;
         for (path, node) in &step.contents {
             make(CWD, path, node).doing_to("create", path)?;
         }
         match (step.name.to_bytes(), step.usage) {
             (b"/", Usage::Read) => ruleset.allow_reading(mounted.as_fd()),
-            (_, Usage::Read | Usage::ReadDevice) => Ok(()),
+            (_, Usage::Read | Usage::System | Usage::ReadDevice) => Ok(()),
             (_, Usage::Write | Usage::Device) => ruleset.allow_writing(mounted.as_fd()),
         }
         .doing_to("make a Landlock rule for", &step.name)?;
@@ -67,19 +78,21 @@ fn attach(step: &Mount) -> Step<'_, OwnedFd> {
             return mounted.doing_to("mount", &step.name);
         }
         Source::Stage(path) => locate(CWD, path).doing_to("mount", &step.name)?,
-        Source::Host { path, identity } => {
-            let source = locate(CWD, path).doing_to(FIND, path)?;
-            if let Some(identity) = identity {
-                let found = fs::fstat(&source).doing_to(FIND, path)?;
-                if (found.st_dev, found.st_ino) != *identity {
-                    return Err(Errno::STALE).doing_to(FIND, path);
-                }
-            }
-            source
-        }
+        Source::Host { path, identity } => find(path, *identity).doing_to(FIND, path)?,
     };
     let target = locate(CWD, &step.target).doing_to(FIND, &step.name)?;
     bind(&source, &target, step.usage).doing_to("mount", &step.name)
+}
+
+/// Opens a path of the host, provided that it is still what was checked.
+pub(super) fn find(path: &CStr, identity: Option<(u64, u64)>) -> io::Result<OwnedFd> {
+    let source = locate(CWD, path)?;
+    match identity {
+        Some(checked) if fs::fstat(&source).map(|s| (s.st_dev, s.st_ino))? != checked => {
+            Err(Errno::STALE)
+        }
+        _ => Ok(source),
+    }
 }
 
 fn locate(from: BorrowedFd<'_>, path: &CStr) -> io::Result<OwnedFd> {
@@ -88,15 +101,32 @@ fn locate(from: BorrowedFd<'_>, path: &CStr) -> io::Result<OwnedFd> {
 }
 
 fn bind(source: &OwnedFd, target: &OwnedFd, usage: Usage) -> io::Result<OwnedFd> {
+    let tree = detach(source, usage, None)?;
+    place(tree.as_fd(), target)?;
+    Ok(tree)
+}
+
+/// A copy of the mounts at `source` that is not attached anywhere yet.
+pub(super) fn detach(
+    source: &OwnedFd,
+    usage: Usage,
+    id_map: Option<BorrowedFd<'_>>,
+) -> io::Result<OwnedFd> {
     let whole = OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE;
     let tree = mount::open_tree(source, c"", whole | OpenTreeFlags::OPEN_TREE_CLONE)?;
     let attr_set = MOUNT_ATTR_NOSUID
         | match usage {
-            Usage::Read => MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY,
+            Usage::Read | Usage::System => MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY,
             Usage::Write => MOUNT_ATTR_NODEV,
             Usage::ReadDevice | Usage::Device => MOUNT_ATTR_RDONLY,
         };
-    let attributes = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let mut attributes = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    if let Some(map) = id_map {
+        attributes.attr_set |= libc::MOUNT_ATTR_IDMAP;
+        attributes.userns_fd = map.as_raw_fd() as u64;
+        // This copy is taken from the host's own namespace, and would share its later mounts.
+        attributes.propagation = libc::MS_PRIVATE;
+    }
     // SAFETY: the pointers lead to an empty path, and to attributes of the size given.
     checked(unsafe {
         libc::syscall(
@@ -108,10 +138,13 @@ fn bind(source: &OwnedFd, target: &OwnedFd, usage: Usage) -> io::Result<OwnedFd>
             size_of_val(&attributes),
         )
     })?;
+    Ok(tree)
+}
+
+fn place(tree: BorrowedFd<'_>, target: &OwnedFd) -> io::Result<()> {
     let by_descriptor =
         MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-    mount::move_mount(&tree, c"", target, c"", by_descriptor)?;
-    Ok(tree)
+    mount::move_mount(tree, c"", target, c"", by_descriptor)
 }
 
 fn mount_fresh(kind: FileSystem, target: &CStr) -> io::Result<()> {

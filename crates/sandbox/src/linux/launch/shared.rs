@@ -23,6 +23,7 @@ impl Shared {
     /// Makes the namespaces, with a listener on each of `ports`.
     pub(crate) async fn create(ports: Vec<u16>) -> Result<(Self, Vec<TcpListener>), SpawnError> {
         on_spawner(move || {
+            super::stranger::prepare();
             let ids = Ids::ours();
             let mut sockets: Vec<Option<OwnedFd>> = ports.iter().map(|_| None).collect();
             let mut shared = Err(Errno::SRCH);
@@ -47,7 +48,6 @@ impl Shared {
     }
 
     fn current() -> io::Result<Self> {
-        let open = |path| rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
         Ok(Self { user: open(c"/proc/self/ns/user")?, network: open(c"/proc/self/ns/net")? })
     }
 
@@ -57,6 +57,24 @@ impl Shared {
         move_into_link_name_space(self.network.as_fd(), Some(LinkNameSpaceType::Network))
             .doing("join the network namespace")
     }
+}
+
+fn open(path: &CStr) -> io::Result<OwnedFd> {
+    rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
+}
+
+/// A user namespace whose only id is one that owns no file. Call it on the spawner.
+pub(super) fn namespace_without_root() -> Step<'static, OwnedFd> {
+    let ids = Ids::ours_as(|_| u32::MAX - 1);
+    let mut namespace = Err(Errno::SRCH);
+    // SAFETY: this is the spawner, and the body makes only system calls.
+    unsafe {
+        run_in_child(libc::CLONE_NEWUSER | libc::CLONE_FILES, &mut || {
+            namespace = open(c"/proc/self/ns/user");
+            ids.map()
+        })
+    }?;
+    namespace.doing("hold the namespace")
 }
 
 /// Tries the steps that hosts forbid. Some let the namespaces be made, and then refuse a mount in them.
@@ -70,7 +88,7 @@ pub(crate) async fn try_namespaces() -> Result<(), SpawnError> {
     .await
 }
 
-/// The maps that make our user and group, and no other, themselves inside.
+/// Maps that give our user and group, and no other, an id inside.
 struct Ids {
     user: String,
     group: String,
@@ -78,8 +96,12 @@ struct Ids {
 
 impl Ids {
     fn ours() -> Self {
+        Self::ours_as(|id| id)
+    }
+
+    fn ours_as(inside: fn(u32) -> u32) -> Self {
         let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-        Self { user: format!("{uid} {uid} 1"), group: format!("{gid} {gid} 1") }
+        Self { user: format!("{} {uid} 1", inside(uid)), group: format!("{} {gid} 1", inside(gid)) }
     }
 
     fn map(&self) -> Step<'static> {

@@ -72,6 +72,8 @@ pub(super) enum FileSystem {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Usage {
     Read,
+    /// Read, and by root's sessions only as far as any user can.
+    System,
     Write,
     /// The device can be read, and its node cannot be changed.
     ReadDevice,

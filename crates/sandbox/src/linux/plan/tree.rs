@@ -84,6 +84,10 @@ impl Entry {
             Access::Hidden => return Self::Made(Node::File(Content::Empty)),
             Access::Read if is_device => Usage::ReadDevice,
             Access::Write if is_device => Usage::Device,
+            Access::Read if mount.origin() == Origin::System && mount.is_directory() => {
+                // The kernel's own file systems take no id map.
+                if source.starts_with("/sys") { Usage::Read } else { Usage::System }
+            }
             Access::Read => Usage::Read,
             Access::Write => Usage::Write,
         };
