@@ -10,7 +10,7 @@ use std::{fs, io};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use crate::record::SUFFIX;
-use crate::{Identity, Record};
+use crate::{Identity, Record, platform};
 
 /// A search for the live processes of the sessions in one directory, each of which is a directory in it.
 ///
@@ -105,23 +105,19 @@ impl Discovery {
             let name = within.iter().next().filter(|_| within.iter().all(|part| part != ".."))?;
             Some(self.sessions.join(name))
         };
-        let look = |which: ProcessesToUpdate<'_>| {
-            let mut table = System::new().map_err(|error| io::Error::other(error.to_string()))?;
-            let details =
-                ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-            table.refresh_processes_specifics(which, false, details);
-            io::Result::Ok(table)
-        };
 
-        let identities: BTreeMap<Pid, Identity> =
-            (look(ProcessesToUpdate::All)?.processes().iter())
-                .filter(|(pid, process)| {
-                    pid.as_u32() != std::process::id() && session_of(process).is_some()
-                })
-                .filter_map(|(pid, _)| Some((*pid, Identity::of(pid.as_u32())?)))
-                .collect();
-        // An id may have been recycled before its identity was taken, so the marker is read again after that.
-        let table = look(ProcessesToUpdate::Some(&identities.keys().copied().collect::<Vec<_>>()))?;
+        // Identities come before the table is read, so a process that took over an id meanwhile matches none.
+        let candidates = platform::mentioning(prefix.as_bytes())?.into_iter();
+        let identities: BTreeMap<Pid, Identity> = candidates
+            .filter(|pid| *pid != std::process::id())
+            .filter_map(|pid| Some((Pid::from_u32(pid), Identity::of(pid)?)))
+            .collect();
+        let mut table = System::new().map_err(|error| io::Error::other(error.to_string()))?;
+        table.refresh_processes_specifics(
+            ProcessesToUpdate::Some(&identities.keys().copied().collect::<Vec<_>>()),
+            false,
+            ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always),
+        );
         let confirm = |(pid, identity)| Some((session_of(table.process(pid)?)?, identity));
         Ok(identities.into_iter().filter_map(confirm).collect())
     }

@@ -22,4 +22,4 @@ pub use threads::on_spawner;
 
 pub(crate) use keeper::spawn;
 pub(crate) use scope::{Anchor, Scope};
-pub(crate) use table::{birth, signal_if};
+pub(crate) use table::{birth, mentioning, signal_if};

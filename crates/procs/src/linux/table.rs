@@ -1,5 +1,6 @@
-//! Telling one process from a later one with the same id.
+//! Reading the process table, and telling one process from a later one with the same id.
 
+use std::io::Read;
 use std::sync::LazyLock;
 use std::{fs, io};
 
@@ -35,4 +36,21 @@ pub(crate) fn signal_if(pid: Pid, signal: Signal, is_ours: impl Fn() -> bool) ->
         Ok(()) | Err(Errno::SRCH | Errno::INVAL | Errno::NOENT) => Ok(()),
         Err(errno) => Err(errno.into()),
     }
+}
+
+/// The processes whose environment has `text` in it. It reads one file of each, which is a fraction of a full listing's work.
+pub(crate) fn mentioning(text: &[u8]) -> io::Result<Vec<u32>> {
+    let finder = memchr::memmem::Finder::new(text);
+    let mut environment = Vec::with_capacity(64 * 1024);
+    let pids = fs::read_dir("/proc")?
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let mentions = |pid: &u32| {
+        environment.clear();
+        // `take` spares the two calls with which a `File` looks up its size.
+        let read = fs::File::open(format!("/proc/{pid}/environ"))
+            .and_then(|file| file.take(u64::MAX).read_to_end(&mut environment));
+        read.is_ok() && finder.find(&environment).is_some()
+    };
+    Ok(pids.filter(mentions).collect())
 }
