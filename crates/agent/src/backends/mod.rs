@@ -1,5 +1,6 @@
 //! The agents that come with this crate, each in a folder of its own.
 
+pub mod acp;
 mod claude;
 mod codex;
 
