@@ -77,7 +77,8 @@ impl Layout {
         vcs: VcsLevel,
     ) -> Result<(), Refusal> {
         let mut links = Vec::new();
-        let (source, metadata) = resolve::granted("path", &grant.source, &mut links)?;
+        let role = if grant.access == Access::Hidden { "path to hide" } else { "path" };
+        let (source, metadata) = resolve::granted(role, &grant.source, &mut links)?;
         let mut mount = Mount::new(source, &metadata, grant.access, grant.origin);
         if grant.origin == Origin::VcsView && vcs == VcsLevel::Read {
             mount.access = mount.access.min(Access::Read);

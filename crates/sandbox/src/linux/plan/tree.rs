@@ -237,11 +237,13 @@ impl Tree {
     fn name_the_user(&mut self, policy: &Policy, home: &Path) {
         let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
         let home = home.to_str().filter(|home| !home.contains([':', '\n'])).unwrap_or("/");
+        let has_bash = policy.runs("/bin/bash") && Path::new("/bin/bash").exists();
+        let shell = if has_bash { "/bin/bash" } else { "/bin/sh" };
         let lists = [
             (
                 "/etc/passwd",
                 uid,
-                format!("{gid}::{home}:/bin/sh"),
+                format!("{gid}::{home}:{shell}"),
                 "nobody:x:65534:65534::/:/bin/false",
             ),
             ("/etc/group", gid, String::new(), "nogroup:x:65534:"),
