@@ -150,9 +150,14 @@ fn show_repositories(
     hidden: &[PathBuf],
     scratch: &Path,
 ) -> Result<Grants, Error> {
-    let roots = scan.vcs_metadata().iter().filter_map(|metadata| metadata.parent());
-    let request =
-        ViewRequest::new(scan.root(), grants.vcs_level()).hidden(hidden).repositories(roots);
+    // A view inside a hidden path would be the innermost grant there, and show the hidden files' history.
+    let real: Vec<_> = hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let is_shown = |metadata: &Path| !real.iter().any(|path| metadata.starts_with(path));
+    let shown = scan.vcs_metadata().iter().filter(|metadata| is_shown(metadata));
+    let roots = shown.filter_map(|metadata| metadata.parent());
+    let level =
+        if is_shown(&scan.root().join(".git")) { grants.vcs_level() } else { VcsLevel::None };
+    let request = ViewRequest::new(scan.root(), level).hidden(hidden).repositories(roots);
     let view = request.build(&scratch.join("vcs"), &Settings::isolated())?;
     for mount in view.mounts {
         let access =
