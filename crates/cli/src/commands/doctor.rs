@@ -3,6 +3,8 @@
 use std::process::ExitCode;
 
 use agentcore::agent::{AgentStatus, Runner};
+use agentcore::grants::Placement;
+use agentcore::sandbox::{self, Abilities, Canary, Verdict};
 use clap::Args;
 use serde_json::json;
 
@@ -20,13 +22,40 @@ pub(crate) struct Doctor {
 impl Doctor {
     pub(crate) async fn run(self) -> Outcome {
         let agents = Runner::from_env()?.inventory().await;
+        let canaries = sandbox::try_canaries(Placement::Os).await;
         if self.json {
-            render::print_json(&json!({"agents": agents}))?;
+            let problem = canaries.as_ref().err();
+            let sandbox = json!({
+                "abilities": Abilities::probe().await,
+                "canaries": canaries.as_deref().unwrap_or_default(),
+                "problem": problem.map(ToString::to_string),
+                "remedy": problem.and_then(sandbox::Error::remedy),
+            });
+            render::print_json(&json!({"agents": agents, "sandbox": sandbox}))?;
         } else {
             let lines: Vec<_> = agents.iter().map(agent_line).collect();
             render::print(&format!("{STRONG}Agents{STRONG:#}\n{}", lines.join("\n")))?;
+            let lines = match &canaries {
+                Ok(canaries) => canaries.iter().map(canary_line).collect(),
+                Err(error) => vec![
+                    format!("  {WARN}!{WARN:#} {}", inert(&error.to_string())),
+                    format!("    {}", inert(&error.remedy().unwrap_or_default())),
+                ],
+            };
+            render::print(&format!("\n{STRONG}Sandbox{STRONG:#}\n{}", lines.join("\n")))?;
         }
-        Ok(ExitCode::SUCCESS)
+        let holds = canaries.is_ok_and(|all| all.iter().all(|c| c.verdict != Verdict::GotThrough));
+        Ok(if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn canary_line(Canary { attempt, verdict, .. }: &Canary) -> String {
+    match verdict {
+        Verdict::Blocked => format!("  {GOOD}✓{GOOD:#} a session cannot {attempt}"),
+        Verdict::GotThrough => format!("  {WARN}! a session CAN {attempt}{WARN:#}"),
+        Verdict::Inconclusive => {
+            format!("  {FAINT}- not shown: nothing here can {attempt}, even unconfined{FAINT:#}")
+        }
     }
 }
 
