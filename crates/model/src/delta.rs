@@ -105,7 +105,6 @@ impl Assembler {
     pub fn new(model: &ModelInfo) -> Self {
         let mut message = AssistantMessage::new(Vec::new());
         message.origin = Some(model.origin.clone());
-        message.cost = model.pricing.as_ref().map(|_| Usd::ZERO);
         Self {
             message,
             pricing: model.pricing.clone(),
@@ -178,10 +177,12 @@ impl Assembler {
         message
     }
 
-    /// The message as far as it got, marked as failed. It keeps the usage that was reported.
+    /// The message as far as it got, marked as failed. Its usage and cost cover only what was
+    /// reported before the failure, which on most APIs is nothing.
     pub fn fail(self, reason: StopReason, error: impl Into<String>) -> AssistantMessage {
         let error = Some(error.into());
-        AssistantMessage { stop_reason: reason, error, replay: None, ..self.message }
+        let cost = self.message.cost.or(self.pricing.map(|_| Usd::ZERO));
+        AssistantMessage { stop_reason: reason, error, cost, replay: None, ..self.message }
     }
 
     fn append(&mut self, key: Key, addition: &str) {

@@ -175,7 +175,7 @@ pub struct AssistantMessage {
     /// The tokens that this one reply took.
     #[serde(default)]
     pub usage: Usage,
-    /// What this reply cost; `None` when the model has no known price.
+    /// What this reply cost; `None` when the price is not known or no usage was reported.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<Usd>,
     /// What went wrong, when the reply failed.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use http::header::{CONTENT_TYPE, USER_AGENT};
-use http::{HeaderMap, HeaderValue, Method, Response, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use jiff::Timestamp;
@@ -19,7 +19,8 @@ pub use self::builder::ClientBuilder;
 use crate::error::causes;
 use crate::net::HttpClient;
 use crate::wire::{
-    AuthStyle, CREDENTIAL_HEADERS, Codec, Decoder, EncodedRequest, Limits, presented_key,
+    AWS_EVENT_STREAM, AuthStyle, CREDENTIAL_HEADERS, Codec, Decoder, EncodedRequest, Limits,
+    presented_key,
 };
 use crate::{
     Assembler, AssistantMessage, Block, Credential, Delta, DeltaStream, ErrorClass, Model,
@@ -28,6 +29,7 @@ use crate::{
 
 /// How long a finished reply's body may take to close. One that closes frees its connection for reuse.
 const CLOSE_WAIT: Duration = Duration::from_millis(200);
+const ANTHROPIC_BETA: HeaderName = HeaderName::from_static("anthropic-beta");
 const ERROR_BODY_WAIT: Duration = Duration::from_secs(10);
 
 /// A [`Model`] behind an HTTP API. Clones share their connections. It needs a Tokio runtime.
@@ -82,14 +84,16 @@ impl Model for Client {
 
     /// Deltas are decoded a read at a time, so that each costs no more than a step of an iterator.
     fn stream(&self, request: Request) -> DeltaStream {
-        let start = Some(Stage::Unsent(Arc::clone(&self.0), request));
-        let batches = stream::unfold(start, async |stage| {
+        let exchange = Exchange { client: Arc::clone(&self.0), key: None };
+        let start = (exchange, Some(Stage::Unsent(request)));
+        let batches = stream::unfold(start, async |(mut exchange, stage)| {
             let mut deltas = Vec::new();
-            let (next, error) = match stage?.advance(&mut deltas).await {
+            let (next, error) = match exchange.advance(stage?, &mut deltas).await {
                 Ok(next) => (next, None),
-                Err(error) => (None, Some(error)),
+                Err(error) => (None, Some(exchange.without_key(error))),
             };
-            Some((stream::iter(deltas.into_iter().map(Ok).chain(error.map(Err))), next))
+            let batch = deltas.into_iter().map(Ok).chain(error.map(Err));
+            Some((stream::iter(batch), (exchange, next)))
         });
         batches.flatten().fuse().boxed()
     }
@@ -105,61 +109,73 @@ impl fmt::Debug for Client {
     }
 }
 
+/// One request and its reply.
+struct Exchange {
+    client: Arc<Inner>,
+    /// The key that was sent, which a provider may repeat in an error.
+    key: Option<String>,
+}
+
 enum Stage {
-    Unsent(Arc<Inner>, Request),
-    Reading(Box<Decoder>, Incoming, Duration),
+    Unsent(Request),
+    Reading(Box<Decoder>, Incoming),
     Closing(Incoming),
 }
 
-impl Stage {
-    async fn advance(self, deltas: &mut Vec<Delta>) -> Result<Option<Self>, ModelError> {
-        match self {
-            Self::Unsent(client, request) => {
+impl Exchange {
+    async fn advance(
+        &mut self,
+        stage: Stage,
+        deltas: &mut Vec<Delta>,
+    ) -> Result<Option<Stage>, ModelError> {
+        let client = &self.client;
+        match stage {
+            Stage::Unsent(request) => {
                 let decoder = Box::new(client.codec.decoder(&request, client.limits));
-                Ok(Some(Self::Reading(decoder, client.open(request).await?, client.idle_timeout)))
+                let outgoing = client.prepare(request).await?;
+                self.key = presented_key(outgoing.headers()).map(str::to_owned);
+                Ok(Some(Stage::Reading(decoder, client.open(outgoing).await?)))
             }
-            Self::Reading(mut decoder, mut body, idle) => {
-                let Some(bytes) = next_bytes(&mut body, idle).await? else {
+            Stage::Reading(mut decoder, mut body) => {
+                let Some(bytes) = next_bytes(&mut body, client.idle_timeout).await? else {
                     return decoder.finish(deltas).map(|()| None);
                 };
                 decoder.feed(&bytes, deltas)?;
                 if !decoder.is_complete() {
-                    return Ok(Some(Self::Reading(decoder, body, idle)));
+                    return Ok(Some(Stage::Reading(decoder, body)));
                 }
-                decoder.finish(deltas).map(|()| Some(Self::Closing(body)))
+                decoder.finish(deltas).map(|()| Some(Stage::Closing(body)))
             }
-            Self::Closing(mut body) => {
-                let _ =
-                    timeout(CLOSE_WAIT, async { while let Some(Ok(_)) = body.frame().await {} })
-                        .await;
+            Stage::Closing(mut body) => {
+                let drain = async { while let Some(Ok(_)) = body.frame().await {} };
+                let _ = timeout(CLOSE_WAIT, drain).await;
                 Ok(None)
             }
         }
     }
+
+    fn without_key(&self, mut error: ModelError) -> ModelError {
+        // A short one is a placeholder, and may well be an ordinary word.
+        if let Some(key) = self.key.as_deref().filter(|key| key.len() >= 8) {
+            error.message = error.message.replace(key, "[key]");
+        }
+        error
+    }
 }
 
 impl Inner {
-    async fn open(&self, request: Request) -> Result<Incoming, ModelError> {
-        let outgoing = self.prepare(request).await?;
-        let key = presented_key(outgoing.headers()).map(str::to_owned);
+    async fn open(&self, outgoing: http::Request<Full<Bytes>>) -> Result<Incoming, ModelError> {
         let sent = timeout(self.idle_timeout, self.http.request(outgoing)).await;
         let response = sent.map_err(|_| silent(self.idle_timeout))??;
         // ChatGPT's backend names no content type.
-        let content_type =
-            response.headers().get(CONTENT_TYPE).map(|v| v.as_bytes().to_ascii_lowercase());
-        let streams = content_type.is_none_or(|kind| {
-            kind.starts_with(b"text/event-stream")
-                || kind.starts_with(crate::wire::AWS_EVENT_STREAM.as_bytes())
+        let streams = response.headers().get(CONTENT_TYPE).is_none_or(|kind| {
+            let kind = kind.as_bytes().to_ascii_lowercase();
+            ["text/event-stream", AWS_EVENT_STREAM].iter().any(|s| kind.starts_with(s.as_bytes()))
         });
-        if response.status().is_success() && streams {
-            return Ok(response.into_body());
+        match response.status().is_success() && streams {
+            true => Ok(response.into_body()),
+            false => Err(self.read_error(response).await),
         }
-        let mut error = self.read_error(response).await;
-        // A short one is a placeholder, and may well be an ordinary word.
-        if let Some(key) = key.filter(|key| key.len() >= 8) {
-            error.message = error.message.replace(&key, "[key]");
-        }
-        Err(error)
     }
 
     async fn prepare(&self, request: Request) -> Result<http::Request<Full<Bytes>>, ModelError> {
@@ -174,14 +190,17 @@ impl Inner {
             HeaderValue::from_static(concat!("agentcore/", env!("CARGO_PKG_VERSION"))),
         );
         add_provider_headers(&self.codec.model().origin.provider, &request, headers);
+        // The body may depend on a beta, so the caller's betas are added to ours.
+        let beta = headers.remove(ANTHROPIC_BETA);
         headers.extend(self.headers.clone());
+        headers.extend(beta.map(|value| (ANTHROPIC_BETA, value)));
         self.credential
             .authorize_as(self.api, self.auth_style, &mut outgoing, &encoded.body)
             .await?;
-        for name in CREDENTIAL_HEADERS {
-            outgoing
-                .headers_mut()
-                .extend(self.headers.get(&name).cloned().map(|value| (name, value)));
+        for (name, value) in
+            self.headers.iter().filter(|(name, _)| CREDENTIAL_HEADERS.contains(name))
+        {
+            outgoing.headers_mut().insert(name, value.clone());
         }
         Ok(outgoing)
     }

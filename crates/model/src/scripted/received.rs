@@ -25,7 +25,7 @@ pub struct Received {
     pub uri: Uri,
     /// Its headers.
     pub headers: HeaderMap,
-    /// Its body.
+    /// Its body, decompressed.
     pub body: Bytes,
     /// The model that it asks for.
     pub model: String,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, future};
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, StreamBody};
@@ -15,6 +15,7 @@ use hyper::body::{Frame, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use ruzstd::decoding::StreamingDecoder;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
@@ -80,7 +81,11 @@ fn recognise(head: &Parts) -> Option<(WireApi, Route)> {
 
 async fn answer(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<Answer> {
     let (head, body) = request.into_parts();
-    let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+    let mut body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+    // Clients of the Codex API compress their requests.
+    if head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "zstd") {
+        body = io::read_to_string(StreamingDecoder::new(&*body).map_err(io::Error::other)?)?.into();
+    }
     let Some((api, route)) = recognise(&head) else {
         let body =
             json!({"error": {"message": format!("no model API has the path {}", head.uri.path())}});

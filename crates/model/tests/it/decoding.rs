@@ -11,16 +11,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn sse(events: impl IntoIterator<Item = Value>) -> Vec<u8> {
-    events.into_iter().flat_map(|event| format!("data: {event}\n\n").into_bytes()).collect()
-}
-
-fn chat(deltas: Value, finish: &str) -> Vec<u8> {
-    let chunks =
-        deltas.as_array().unwrap().iter().map(|delta| json!({"choices": [{"delta": delta}]}));
-    sse(chunks.chain([json!({"choices": [{"finish_reason": finish}]})]))
-}
-
 /// The body of the request that follows `stream` on `api`.
 fn follow_up(api: WireApi, stream: &[u8]) -> Value {
     let mut request = request();
@@ -317,4 +307,11 @@ fn assembly_keeps_places_and_mends_calls() {
     assert_eq!(outline(&message), json!([{"t": {"a": 1}}, Block::text("ab"), {"t": {}}]));
     assert_eq!(message.tool_calls().filter(|call| call.id == "x").count(), 1);
     assert_eq!((message.stop_reason, message.replay), (StopReason::ToolUse, None));
+}
+
+#[test]
+fn reasoning_that_only_the_total_counts_is_output() {
+    let usage = json!({"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 40});
+    let stream = sse([json!({"choices": [{"finish_reason": "stop"}], "usage": usage})]);
+    assert_eq!(assemble(WireApi::ChatCompletions, &stream).unwrap().usage.output, 30);
 }

@@ -2,9 +2,12 @@
 
 #![expect(clippy::unwrap_used, reason = "helpers of tests")]
 
+mod agents;
 mod catalog;
+mod client;
 mod decoding;
 mod encoding;
+mod pi_ai;
 mod proxying;
 mod scripted;
 mod support;

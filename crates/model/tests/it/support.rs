@@ -97,3 +97,13 @@ pub(crate) async fn streamed(api: WireApi, reply: Reply) -> http::Response<Bytes
     let encoded = codec(api).encode(&request()).unwrap();
     post(&(server.base_url(api) + &encoded.path), encoded.body).await
 }
+
+pub(crate) fn sse(events: impl IntoIterator<Item = Value>) -> Vec<u8> {
+    events.into_iter().flat_map(|event| format!("data: {event}\n\n").into_bytes()).collect()
+}
+
+pub(crate) fn chat(deltas: Value, finish: &str) -> Vec<u8> {
+    let chunks =
+        deltas.as_array().unwrap().iter().map(|delta| json!({"choices": [{"delta": delta}]}));
+    sse(chunks.chain([json!({"choices": [{"finish_reason": finish}]})]))
+}

@@ -224,9 +224,12 @@ pub(super) fn usage(reported: &Value, progress: &mut Progress) {
         &reported["cached_tokens"],
         &reported["num_cached_tokens"],
     ];
+    let input = reported["prompt_tokens"].count();
+    // Some hosts count reasoning in the total alone.
+    let beyond_input = reported["total_tokens"].count().saturating_sub(input);
     progress.gross_usage(Usage {
-        input: reported["prompt_tokens"].count(),
-        output: reported["completion_tokens"].count(),
+        input,
+        output: reported["completion_tokens"].count().max(beyond_input),
         cache_read: cached.into_iter().find_map(Value::as_u64).unwrap_or_default(),
         cache_write: details["cache_write_tokens"].count(),
     });

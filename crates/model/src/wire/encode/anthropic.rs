@@ -121,9 +121,8 @@ pub(super) fn body(out: &mut Writer, history: &History<'_>, settings: &mut Setti
     let max_tokens = set_thinking(settings, "");
     let temperature = settings.temperature().filter(|_| !settings.reasons());
     settings.set("max_tokens", max_tokens).set("temperature", temperature);
-    if codec.has(Quirk::BoundThinking)
-        && settings.thinking().is_none_or(|thinking| thinking.is_on())
-    {
+    let always_reasons = codec.model.quirks.nearest_effort(Effort::None) != Effort::None;
+    if codec.has(Quirk::BoundThinking) && (always_reasons || settings.reasons()) {
         settings.set("thinking.type", "adaptive").set("thinking.display", "summarized");
         settings.set("thinking.block_binding.prefix_mismatch_behavior", "drop_block");
         hint(&mut settings.headers, "anthropic-beta", "thinking-binding-controls-2026-08-01");
