@@ -2,6 +2,7 @@
 //!
 //! - [`isolated`] is the only way to start a real agent, or anything that starts one.
 //! - [`tools`] finds the pinned programs that `cargo xtask tools` installs.
+//! - [`Podman`] is a real container engine, with images made on the spot.
 //! - [`skip()`] declares that this host cannot run a test.
 //! - [`bench`](mod@bench) times our code beside its peers.
 //!
@@ -21,6 +22,7 @@
 
 pub mod bench;
 mod isolation;
+mod podman;
 mod skip;
 pub mod tools;
 
@@ -29,6 +31,7 @@ use std::path::{Path, PathBuf};
 use proptest::test_runner::{Config, RngSeed};
 
 pub use isolation::{DUMMY_KEY, Isolation, is_isolated, isolated, isolated_async};
+pub use podman::Podman;
 pub use skip::{SKIP_LOG_VARIABLE, in_ci, skip};
 
 /// The root of the checkout.
