@@ -28,6 +28,7 @@ pub(crate) struct Settings {
     pub(crate) patience: Patience,
     backends: Vec<Arc<dyn Backend>>,
     programs: BTreeMap<String, PathBuf>,
+    agent_dirs: Vec<PathBuf>,
 }
 
 impl Runner {
@@ -42,6 +43,7 @@ impl Runner {
             patience: Patience::default(),
             backends: backends::all(),
             programs: BTreeMap::new(),
+            agent_dirs: Vec::new(),
         }))
     }
 
@@ -62,6 +64,11 @@ impl Runner {
     /// Uses this program for an agent, in place of the one on `PATH`.
     pub fn program(self, agent: &str, path: impl Into<PathBuf>) -> Self {
         self.change(|settings| drop(settings.programs.insert(agent.to_owned(), path.into())))
+    }
+
+    /// Looks for agents and their interpreters in `dir` before the `PATH`. Sessions do not get it on theirs.
+    pub fn agents_in(self, dir: impl Into<PathBuf>) -> Self {
+        self.change(|settings| settings.agent_dirs.push(dir.into()))
     }
 
     /// Drops the host's variables that start with `prefix`, even if granted. It is `AGENTCORE_` at first, so that a
@@ -117,7 +124,9 @@ impl Runner {
     pub fn locate(&self, backend: &dyn Backend) -> Result<Installation, Error> {
         let agent = backend.descriptor();
         let chosen = self.0.programs.get(agent.name);
-        let search = SearchPath::new(self.0.host.get("PATH").unwrap_or_default()).choosing(chosen);
+        let dirs =
+            self.0.agent_dirs.iter().map(|dir| dir.as_os_str()).chain(self.0.host.get("PATH"));
+        let search = SearchPath::new(&dirs.collect::<Vec<_>>().join(":".as_ref())).choosing(chosen);
         backend.locate(&search).ok_or_else(|| Error::NotInstalled {
             title: agent.title,
             executable: chosen

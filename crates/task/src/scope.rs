@@ -7,7 +7,7 @@ use std::sync::Arc;
 use agentcore_grants::{Access, Environment, Grants, HostRule, Scan};
 use agentcore_types::{McpTransport, Placement, Profile, Tool, VcsLevel};
 use agentcore_workspace::{self as workspace, Settings, ViewRequest};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Toolchains};
 
@@ -21,7 +21,7 @@ const DEFAULT_TOOLS: [Tool; 4] = [Tool::Read, Tool::Search, Tool::Edit, Tool::Sh
 /// By default the working directory is writable, less its untracked `.env` files; version control is read-only,
 /// through a private git directory; the system and the toolchains on `PATH` are readable; the tools are `read`,
 /// `search`, `edit` and `shell`; and the network is the model alone.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Scope {

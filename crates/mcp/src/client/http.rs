@@ -39,11 +39,12 @@ pub(super) fn transport(
         .custom_headers(headers)
         .max_sse_event_size(MAX_MESSAGE_BYTES)
         .max_json_response_size(MAX_MESSAGE_BYTES);
-    let client = client(&Url::parse(url).map_err(failed)?, environment)?;
+    let client = http_client(&Url::parse(url).map_err(failed)?, environment)?;
     Ok(StreamableHttpClientTransport::with_client(client, config))
 }
 
-fn client(url: &Url, environment: &Environment) -> Result<reqwest::Client, ClientError> {
+/// A client for `url` that takes its proxy from `environment` and follows no redirect.
+pub fn http_client(url: &Url, environment: &Environment) -> Result<reqwest::Client, ClientError> {
     #[expect(deprecated, reason = "ring is the one provider that the workspace builds")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls = rustls::ClientConfig::builder_with_provider(provider);

@@ -24,6 +24,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::process::Child;
 use tokio_util::io::StreamReader;
 
+#[cfg(feature = "http-client")]
+pub use self::http::http_client;
 pub use self::launch::Environment;
 pub use self::vet::{CallerServer, VetError};
 use crate::server::convert;
