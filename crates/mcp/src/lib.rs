@@ -44,6 +44,8 @@ mod wire;
 pub mod files;
 pub mod filter;
 
+#[cfg(feature = "http-client")]
+pub use client::http_client;
 pub use client::{CallerServer, Client, ClientError, Environment, VetError};
 pub use done::Done;
 pub use lease::{Endpoint, Lease, LeaseError, Listener};
