@@ -22,6 +22,7 @@ const QUIRKS: &[(&str, &str, &str)] = &[
     ("cacheControlFormat", "anthropic", "cache-markers"),
     ("forceAdaptiveThinking", "true", "adaptive-thinking"),
     ("maxTokensField", "max_tokens", "max-tokens"),
+    ("requiresNonNullAssistantContent", "true", "empty-content"),
     ("requiresReasoningContentOnAssistantMessages", "true", "reasoning-content"),
     ("supportsCacheControlOnTools", "false", "no-tool-cache"),
     ("supportsLongCacheRetention", "false", "no-long-cache"),

@@ -41,6 +41,7 @@ type LazyTls = OnceLock<Result<Arc<ClientConfig>, rustls::Error>>;
 #[derive(Clone, Default)]
 pub struct Network {
     proxies: Option<Arc<Matcher>>,
+    malformed_variable: Option<&'static str>,
     extra_roots: Option<Arc<ExtraRoots>>,
 }
 
@@ -66,6 +67,9 @@ pub enum NetworkError {
     /// The address of a proxy is malformed.
     #[error("the proxy's address is not a URL")]
     Proxy,
+    /// A proxy variable is malformed. Its value is not repeated, as it may hold a password.
+    #[error("{0} is not the URL of a proxy")]
+    Variable(&'static str),
     /// The certificates are malformed, or there are none.
     #[error("cannot read the CA certificates: {0}")]
     Certificates(String),
@@ -75,7 +79,9 @@ impl NetworkError {
     /// What the user can do about it.
     pub fn remedy(&self) -> Option<String> {
         Some(match self {
-            Self::Proxy => "write it as http://[USER:PASSWORD@]HOST:PORT".to_owned(),
+            Self::Proxy | Self::Variable(_) => {
+                "write it as http://[USER:PASSWORD@]HOST:PORT".to_owned()
+            }
             Self::Certificates(_) => "give a PEM file with CERTIFICATE sections".to_owned(),
         })
     }
@@ -83,8 +89,25 @@ impl NetworkError {
 
 impl Network {
     /// Follows `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`, in either letter case.
+    ///
+    /// If one is malformed, [`check`](Self::check) fails, and so does each request beyond loopback.
     pub fn from_env() -> Self {
-        Self { proxies: Some(Arc::new(Matcher::from_env())), extra_roots: None }
+        let is_malformed = |name: &&str| {
+            std::env::var(name).is_ok_and(|url| Matcher::builder().all(url).build_strict().is_err())
+        };
+        let names =
+            ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
+        Self {
+            proxies: Some(Arc::new(Matcher::from_env())),
+            malformed_variable: names.into_iter().find(is_malformed),
+            extra_roots: None,
+        }
+    }
+
+    /// Whether the proxy settings can be followed. Call it before relying on
+    /// [`proxy_for`](Self::proxy_for), which knows nothing of a malformed one.
+    pub fn check(&self) -> Result<(), NetworkError> {
+        self.malformed_variable.map(NetworkError::Variable).map_or(Ok(()), Err)
     }
 
     /// Goes through the proxy at `url`, except to the hosts in the comma-separated `no_proxy`.
@@ -94,7 +117,7 @@ impl Network {
             .no(no_proxy)
             .build_strict()
             .map_err(|_| NetworkError::Proxy)?;
-        Ok(Self { proxies: Some(Arc::new(matcher)), ..self })
+        Ok(Self { proxies: Some(Arc::new(matcher)), malformed_variable: None, ..self })
     }
 
     /// Also trusts the certificate authorities in `pem`.
@@ -119,10 +142,7 @@ impl Network {
 
     /// The proxy on the way to `target`. Loopback is always reached directly.
     pub fn proxy_for(&self, target: &Uri) -> Option<Proxy> {
-        let host = target.host()?.trim_matches(['[', ']']);
-        if host.eq_ignore_ascii_case("localhost")
-            || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-        {
+        if is_loopback(target) {
             return None;
         }
         let found = self.proxies.as_ref()?.intercept(target)?;
@@ -148,6 +168,12 @@ impl fmt::Debug for Network {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Network").finish_non_exhaustive()
     }
+}
+
+fn is_loopback(target: &Uri) -> bool {
+    let host = target.host().unwrap_or_default().trim_matches(['[', ']']);
+    host.eq_ignore_ascii_case("localhost")
+        || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }
 
 fn tls_config(
@@ -257,6 +283,9 @@ impl Service<Uri> for Connector {
     fn call(&mut self, target: Uri) -> Self::Future {
         let network = self.0.clone();
         let connect = async move {
+            if let (Err(error), false) = (network.check(), is_loopback(&target)) {
+                return Err(ModelError::new(ErrorClass::InvalidRequest, error.to_string()).into());
+            }
             let mut dialer = Dialer(network.proxy_for(&target));
             if target.scheme() == Some(&Scheme::HTTPS) {
                 HttpsConnector::from((dialer, network.tls()?)).call(target).await

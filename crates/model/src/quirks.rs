@@ -44,6 +44,8 @@ quirks! {
     NestedEnabled = "nested-enabled",
     /// Chat: every assistant message needs `reasoning_content`, if only an empty one.
     ReasoningContent = "reasoning-content",
+    /// Chat: an assistant message without text needs an empty `content`, not null.
+    EmptyContent = "empty-content",
     /// Chat: tool arguments stream only with `tool_stream`.
     ToolStream = "tool-stream",
     /// Claude: reasoning takes an effort, not a token budget.
@@ -63,6 +65,8 @@ quirks! {
     NoReplay = "no-replay",
     /// Rejects a request for long cache retention.
     NoLongCache = "no-long-cache",
+    /// Answers a request that is too large with status 400 and no body.
+    BareOverflow = "bare-overflow",
     /// Answers a request that is too large with success, so only its usage shows the overflow.
     SilentOverflow = "silent-overflow",
 }

@@ -122,9 +122,10 @@ impl ClientBuilder {
             self.api.or(provider.map(|p| p.api_for(name))).unwrap_or(WireApi::ChatCompletions);
         provider.map(|provider| provider.template(api)).transpose()?;
         let mut variables = self.variables;
-        if let Some(key) = self.credential.as_ref().and_then(Credential::api_key) {
-            // Vertex has another address for keys than for tokens.
-            variables = variables.with("GOOGLE_CLOUD_API_KEY", key);
+        let key = self.credential.as_ref().and_then(Credential::api_key);
+        if let Some((provider, key)) = provider.zip(key) {
+            // The address depends on the key for Vertex and for Copilot.
+            variables = variables.with(provider.key_variables[0], key);
         }
         let base_url = match (self.base_url, provider) {
             (None, Some(provider)) => provider.base_url(api, name, &variables)?,

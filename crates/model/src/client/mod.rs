@@ -24,7 +24,7 @@ use crate::wire::{
 };
 use crate::{
     Assembler, AssistantMessage, Block, Credential, Delta, DeltaStream, ErrorClass, Model,
-    ModelError, ModelInfo, Request, Role, SetupError, Variables, WireApi,
+    ModelError, ModelInfo, Quirk, Request, Role, SetupError, Variables, WireApi,
 };
 
 /// How long a finished reply's body may take to close. One that closes frees its connection for reuse.
@@ -237,7 +237,13 @@ impl Inner {
         };
         let _ = timeout(ERROR_BODY_WAIT, read).await;
         text.truncate(self.limits.error_bytes);
-        let error = ModelError::from_http(head.status, &head.headers, &text, Timestamp::now());
+        let mut error = ModelError::from_http(head.status, &head.headers, &text, Timestamp::now());
+        if head.status == 400
+            && text.is_empty()
+            && self.codec.model().quirks.has(Quirk::BareOverflow)
+        {
+            error.class = ErrorClass::ContextOverflow;
+        }
         match head.status.is_success() {
             true => ModelError::new(
                 ErrorClass::Protocol,

@@ -175,6 +175,10 @@ impl Provider {
             WireApi::Bedrock => fill(template, |_| Some(cloud::aws_region(model, variables))),
             WireApi::Vertex => cloud::vertex_url(template, variables),
             WireApi::AzureResponses => cloud::azure_url(template, variables),
+            _ if self.id == "github-copilot" => {
+                let token = self.key_variables.iter().find_map(|name| variables.get(name));
+                Ok(token.as_deref().and_then(copilot_url).unwrap_or_else(|| template.to_owned()))
+            }
             _ => fill(template, |name| variables.get(name)),
         }
     }
@@ -218,6 +222,13 @@ pub(crate) fn unlisted(provider: &str, model: &str) -> ModelInfo {
         info.quirks = info.quirks.with(Quirk::EarlyGemini);
     }
     info
+}
+
+/// Each Copilot plan has its own host, which the token names.
+fn copilot_url(token: &str) -> Option<String> {
+    let host = token.split(';').find_map(|field| field.strip_prefix("proxy-ep=proxy."))?;
+    let plan = host.strip_suffix(".githubcopilot.com")?;
+    fill("https://api.{PLAN}.githubcopilot.com", |_| Some(plan.to_owned())).ok()
 }
 
 /// Replaces each `{NAME}`. A value cannot add to the URL's structure, and so cannot redirect a key.

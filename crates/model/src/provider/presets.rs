@@ -33,7 +33,7 @@ pub(super) static ALL: &[Provider] = &[
     preset("anthropic", &[(Anthropic, "https://api.anthropic.com")], &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_OAUTH_TOKEN"]),
     preset("azure-openai-responses", &[(AzureResponses, "https://{AZURE_OPENAI_RESOURCE_NAME}.openai.azure.com/openai/v1")], &["AZURE_OPENAI_API_KEY"]),
     preset("baseten", &[(Chat, "https://inference.baseten.co/v1")], &["BASETEN_API_KEY"]).always(&[MaxTokens]),
-    preset("cerebras", &[(Chat, "https://api.cerebras.ai/v1")], &["CEREBRAS_API_KEY"]),
+    preset("cerebras", &[(Chat, "https://api.cerebras.ai/v1")], &["CEREBRAS_API_KEY"]).always(&[BareOverflow]),
     preset("cloudflare-ai-gateway", &[(Responses, "https://gateway.ai.cloudflare.com/v1/{CLOUDFLARE_ACCOUNT_ID}/{CLOUDFLARE_GATEWAY_ID}/openai"), (Anthropic, "https://gateway.ai.cloudflare.com/v1/{CLOUDFLARE_ACCOUNT_ID}/{CLOUDFLARE_GATEWAY_ID}/anthropic"), (Chat, "https://gateway.ai.cloudflare.com/v1/{CLOUDFLARE_ACCOUNT_ID}/{CLOUDFLARE_GATEWAY_ID}/compat")], &["CLOUDFLARE_API_KEY"]).keys_in(AuthStyle::CloudflareGateway),
     preset("cloudflare-workers-ai", &[(Chat, "https://api.cloudflare.com/client/v4/accounts/{CLOUDFLARE_ACCOUNT_ID}/ai/v1")], &["CLOUDFLARE_API_KEY"]),
     preset("deepseek", &[(Chat, "https://api.deepseek.com")], &["DEEPSEEK_API_KEY"]).always(&[MaxTokens]).if_unlisted(&[ThinkingType, ReasoningContent]),

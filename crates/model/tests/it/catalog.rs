@@ -150,6 +150,21 @@ fn cloud_addresses_come_from_variables() {
         .unwrap(),
         "https://aiplatform.googleapis.com/v1/projects/p/locations/global/publishers/google"
     );
+    let copilot = |host: &str| {
+        url(
+            "github-copilot",
+            "m",
+            &[("GITHUB_COPILOT_TOKEN", &format!("tid=1;proxy-ep={host};exp=2"))],
+        )
+    };
+    assert_eq!(
+        copilot("proxy.business.githubcopilot.com").unwrap(),
+        "https://api.business.githubcopilot.com"
+    );
+    assert_eq!(
+        copilot("proxy.x.invalid/.githubcopilot.com").unwrap(),
+        "https://api.individual.githubcopilot.com"
+    );
     let bare = [("AZURE_OPENAI_BASE_URL", "https://r.openai.azure.com/")];
     assert_eq!(
         url("azure-openai-responses", "m", &bare).unwrap(),

@@ -277,3 +277,30 @@ async fn vertex_gets_one_token_for_a_service_account_and_keeps_it() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_malformed_proxy_variable_is_not_passed_over() {
+    let isolation = harness::Isolation::new().env("HTTPS_PROXY", "http://bad host");
+    let body = async {
+        let client = Client::custom(WireApi::Anthropic, "https://model.invalid", "m")
+            .network(Network::from_env());
+        let error = client.build().unwrap().complete(request()).await.unwrap_err();
+        assert_eq!(
+            (&*error.message, error.retryable),
+            ("HTTPS_PROXY is not the URL of a proxy", false)
+        );
+    };
+    isolation.run_async(body).await;
+}
+
+#[tokio::test]
+async fn a_bare_400_is_an_overflow_only_where_the_provider_means_that() {
+    let server = ScriptedServer::start([Reply::raw(400, "text/plain", "").forever()]);
+    for (provider, class) in
+        [("cerebras", ErrorClass::ContextOverflow), ("groq", ErrorClass::InvalidRequest)]
+    {
+        let client =
+            Client::builder(provider, "m").base_url(server.url()).api_key(KEY).build().unwrap();
+        assert_eq!(client.complete(request()).await.unwrap_err().class, class);
+    }
+}

@@ -117,7 +117,8 @@ fn reply<'w>(out: &'w mut Writer, view: &View<'_>, parts: &Parts<'_>) -> &'w mut
             if words.is_empty() { out } else { text(out, &words) }
         });
     } else {
-        out.field("content", words);
+        let needed = !words.is_empty() || view.codec.has(Quirk::EmptyContent);
+        out.field("content", needed.then_some(words));
         let details =
             view.kept.as_ref().map(|kept| &kept.details).filter(|details| !details.is_empty());
         // The details hold the reasoning's text as well.
