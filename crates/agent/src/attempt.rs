@@ -180,6 +180,7 @@ async fn launch(
     };
     let mut course = Course::new(rules, backend.driver(&turn), request.prompt.clone(), earlier);
     plan.notices.into_iter().for_each(|notice| course.notice(notice));
+    let ledger = (!request.is_replay()).then(|| runner.store().ledger());
     let supervisor = Supervisor::new(Parts {
         course,
         began,
@@ -188,7 +189,7 @@ async fn launch(
         process,
         transcript,
         enclosure,
-        records: Records::begin(runner, directory, home, record, began, summary.not_held.clone())?,
+        records: Records::begin(ledger, directory, home, record, began, summary.not_held.clone())?,
         approver: request.approver.clone(),
         can_steer: agent.has(Feature::Steer),
         overloads_to_bear: if turn.fallback_model.is_some() {

@@ -48,6 +48,7 @@ mod transcript;
 
 pub mod backend;
 pub mod backends;
+pub mod helper;
 pub mod store;
 
 pub use error::Error;

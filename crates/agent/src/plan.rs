@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentcore_gateway::{Config, HostedWeb, Tape, TapeMode};
+use agentcore_gateway::{Config, HostedWeb, Tape};
 use agentcore_grants::{Ask, Environment, Grants, Policy, Refusal, RefusalKind};
 use agentcore_types::{Placement, Profile, Tool, Usd, duration};
 use serde::Serialize;
@@ -93,8 +93,7 @@ impl Plan {
         let agent = *backend.descriptor();
         check_options(&agent, profile, request)?;
         let installation = runner.locate(&*backend)?;
-        let is_replay = matches!(request.tape, Some((TapeMode::Replay, _)));
-        let route = if is_replay {
+        let route = if request.is_replay() {
             Route::unkeyed(&agent, profile, runner.host())?
         } else {
             runner.route(&*backend, profile)?
@@ -170,6 +169,7 @@ impl Plan {
             config: config.map(Into::into).unwrap_or_default(),
             tools: tools.clone(),
             mcp_servers,
+            packages: profile.packages.clone(),
             schema: request.schema.clone(),
             max_turns: profile.max_turns.filter(|_| has_own_limit),
             resume: resumed.as_ref().map(|(_, conversation)| conversation.clone()),
@@ -265,6 +265,7 @@ fn check_options(agent: &Descriptor, profile: &Profile, request: &Request) -> Re
     let needed = [
         (request.schema.is_some(), Feature::Schema),
         (request.approver.is_some(), Feature::Approvals),
+        (!profile.packages.is_empty(), Feature::Packages),
     ];
     match needed.into_iter().find(|(is_needed, feature)| *is_needed && !agent.has(*feature)) {
         Some((_, feature)) => {

@@ -9,14 +9,15 @@ use agentcore_types::{Ending, Report};
 use tokio::time::Instant;
 
 use crate::backend::Spent;
-use crate::runner::{self, Runner};
+use crate::runner;
 use crate::store::{self, Home, Record, SessionDir, SpendSoFar, StoreError};
 
 pub(crate) struct Records {
     record: Record,
     began: Instant,
     not_held: Vec<String>,
-    ledger: Ledger,
+    /// A replay has none: it spends nothing, though it reports what the recording cost.
+    ledger: Option<Ledger>,
     home: Home,
     directory: SessionDir,
 }
@@ -24,7 +25,7 @@ pub(crate) struct Records {
 impl Records {
     /// Writes the record, from which moment the directory is kept.
     pub(crate) fn begin(
-        runner: &Runner,
+        ledger: Option<Ledger>,
         directory: SessionDir,
         home: Home,
         record: Record,
@@ -32,7 +33,7 @@ impl Records {
         not_held: Vec<String>,
     ) -> Result<Self, StoreError> {
         store::write_json(&directory.path().join(store::RECORD), &record)?;
-        Ok(Self { record, began, not_held, ledger: runner.store().ledger(), home, directory })
+        Ok(Self { record, began, not_held, ledger, home, directory })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -67,8 +68,7 @@ impl Records {
             (self.ledger.clone(), Entry::from(&*report), self.path().to_owned());
         let settling = runner::blocking(move || {
             let unrecorded = ledger
-                .append(&entry)
-                .err()
+                .and_then(|ledger| ledger.append(&entry).err())
                 .map(|error| format!("the ledger lacks this session: {error}"));
             let untidy =
                 store::tidy(&path).err().map(|error| format!("temporary files are left: {error}"));

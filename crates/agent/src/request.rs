@@ -118,6 +118,10 @@ impl Request {
         }
     }
 
+    pub(crate) fn is_replay(&self) -> bool {
+        matches!(self.tape, Some((TapeMode::Replay, _)))
+    }
+
     /// Adds `text` to the agent's own system prompt.
     pub fn system_prompt(self, text: impl Into<String>) -> Self {
         Self { system_prompt: SystemPrompt::Append(text.into()), ..self }

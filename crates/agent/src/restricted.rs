@@ -135,6 +135,7 @@ fn excess(profile: &Profile) -> Option<&'static str> {
     [
         (!profile.tools.is_empty() || !profile.disallowed_tools.is_empty(), "tool lists"),
         (!profile.mcp_servers.is_empty(), "MCP entries"),
+        (!profile.packages.is_empty(), "packages"),
         (profile.vcs.is_some(), "a VCS level"),
         (profile.shell.is_some(), "a shell"),
         (!profile.env.is_empty(), "variables"),

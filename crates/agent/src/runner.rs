@@ -13,7 +13,7 @@ use crate::attempt::{self, Step};
 use crate::backend::{Backend, Installation, SearchPath};
 use crate::route::Route;
 use crate::store::Store;
-use crate::{Error, Explanation, Request, Session, backends, chain};
+use crate::{Error, Explanation, Request, Session, backends, chain, helper};
 
 /// Starts sessions. It is cheap to clone, and a run never changes it.
 #[derive(Debug, Clone)]
@@ -29,6 +29,7 @@ pub(crate) struct Settings {
     backends: Vec<Arc<dyn Backend>>,
     programs: BTreeMap<String, PathBuf>,
     agent_dirs: Vec<PathBuf>,
+    helper: Option<PathBuf>,
 }
 
 impl Runner {
@@ -44,6 +45,7 @@ impl Runner {
             backends: backends::all(),
             programs: BTreeMap::new(),
             agent_dirs: Vec::new(),
+            helper: None,
         }))
     }
 
@@ -69,6 +71,19 @@ impl Runner {
     /// Looks for agents and their interpreters in `dir` before the `PATH`. Sessions do not get it on theirs.
     pub fn agents_in(self, dir: impl Into<PathBuf>) -> Self {
         self.change(|settings| settings.agent_dirs.push(dir.into()))
+    }
+
+    /// Names the program that runs the roles which need a process of ours, such as the agent `native`: the
+    /// `agentcore` command, or a program that calls `agentcore::helper::run_if_asked` first thing.
+    pub fn helper(self, path: impl Into<PathBuf>) -> Self {
+        self.change(|settings| settings.helper = Some(path.into()))
+    }
+
+    /// The helper: the one that was named, else this program if it has offered, else `agentcore` on `PATH`.
+    pub fn helper_path(&self) -> Option<PathBuf> {
+        let search = SearchPath::new(self.0.host.get("PATH").unwrap_or_default());
+        let named = self.0.helper.clone().or_else(helper::own_program);
+        search.find(named.as_deref().unwrap_or(helper::COMMAND.as_ref()))
     }
 
     /// Drops the host's variables that start with `prefix`, even if granted. It is `AGENTCORE_` at first, so that a
@@ -123,7 +138,8 @@ impl Runner {
     /// Finds a backend's program.
     pub fn locate(&self, backend: &dyn Backend) -> Result<Installation, Error> {
         let agent = backend.descriptor();
-        let chosen = self.0.programs.get(agent.name);
+        let own = (agent.executable == helper::COMMAND).then(|| self.helper_path()).flatten();
+        let chosen = self.0.programs.get(agent.name).or(own.as_ref());
         let dirs =
             self.0.agent_dirs.iter().map(|dir| dir.as_os_str()).chain(self.0.host.get("PATH"));
         let search = SearchPath::new(&dirs.collect::<Vec<_>>().join(":".as_ref())).choosing(chosen);

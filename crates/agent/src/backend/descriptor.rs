@@ -100,6 +100,8 @@ pub enum Feature {
     FallbackModel,
     /// Chooses a model by itself. Without it, a turn always names one.
     DefaultModel,
+    /// Loads packages of its own kind, such as Pi's.
+    Packages,
 }
 
 impl fmt::Display for Feature {
@@ -112,6 +114,7 @@ impl fmt::Display for Feature {
             Self::ToolRules => "rules on a tool's arguments",
             Self::FallbackModel => "a fallback model",
             Self::DefaultModel => "a default model",
+            Self::Packages => "packages",
         })
     }
 }

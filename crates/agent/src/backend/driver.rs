@@ -30,6 +30,12 @@ pub enum Instruction {
     Answer(Permission, Decision),
 }
 
+/// Agents run a message that starts with `/` as a command, some even with commands switched off. This puts a line
+/// of its own before such a one.
+pub fn as_plain_text(prompt: String) -> String {
+    if prompt.trim_start().starts_with('/') { format!("Message:\n{prompt}") } else { prompt }
+}
+
 /// An agent's request to use a tool.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Permission {

@@ -11,7 +11,9 @@ mod turn;
 
 pub use descriptor::{Descriptor, Feature, ToolNames};
 pub(crate) use driver::Signal;
-pub use driver::{Decision, Driver, Instruction, Outbox, Permission, Reading, Settlement, Spent};
+pub use driver::{
+    Decision, Driver, Instruction, Outbox, Permission, Reading, Settlement, Spent, as_plain_text,
+};
 pub use launch::{Launch, Place, Unsupported};
 pub(crate) use tools::ToolError;
 pub use tools::ToolSet;

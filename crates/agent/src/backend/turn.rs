@@ -34,6 +34,8 @@ pub struct Turn {
     pub mcp_servers: BTreeMap<String, McpServer>,
     /// The directory of the skills that the system prompt lists. The agent's read tool must be let in.
     pub skills: Option<PathBuf>,
+    /// The agent's own packages to load. Only an agent with [`Feature::Packages`](super::Feature::Packages) gets any.
+    pub packages: Vec<String>,
     /// The JSON Schema of the answer. Only an agent with [`Feature::Schema`](super::Feature::Schema) gets one.
     pub schema: Option<serde_json::Value>,
     /// The turn limit. Only an agent with [`Feature::TurnLimit`](super::Feature::TurnLimit) gets one.

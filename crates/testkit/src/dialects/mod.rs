@@ -2,6 +2,7 @@
 
 mod claude;
 mod codex;
+mod pi;
 
 use std::path::Path;
 
@@ -14,6 +15,7 @@ pub(crate) fn of(agent: &str) -> Option<Dialect> {
     Some(match agent {
         "claude" => claude::reply,
         "codex" => codex::reply,
+        "pi" => pi::reply,
         _ => return None,
     })
 }

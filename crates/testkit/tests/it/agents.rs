@@ -14,4 +14,4 @@ macro_rules! conforms {
     )+};
 }
 
-conforms!(claude, codex);
+conforms!(claude, codex, pi);

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::stream::{self, Line, Message, ResultLine};
 use crate::backend::{
     Decision, Driver, Instruction, Outbox, Permission, Reading, Settlement, Spent, Turn,
+    as_plain_text,
 };
 
 /// The model named on messages that Claude Code makes up to describe a failure.
@@ -205,12 +206,7 @@ impl Driver for ClaudeDriver {
         match instruction {
             Instruction::Prompt(text) | Instruction::Steer(text) => {
                 self.unheard += 1;
-                // A message that starts with `/` would run as a command, even with commands switched off.
-                let text = if text.trim_start().starts_with('/') {
-                    format!("Message:\n{text}")
-                } else {
-                    text
-                };
+                let text = as_plain_text(text);
                 out.send(&json!({"type": "user", "message": {"role": "user", "content": [{"type": "text", "text": text}]}}));
             }
             Instruction::Interrupt => {
