@@ -151,11 +151,13 @@ async fn launch(
     let earlier = home.totals()?;
     let command =
         entrance.command(&plan.installation.program).args(plan.installation.args).args(args);
-    let command = command.envs(environment.iter()).envs(env);
+    let command =
+        command.envs(environment.iter()).envs(env).env(store::SESSION_VARIABLE, directory.path());
     let process = entrance
         .spawn(command.stdin(Stdio::Piped).stdout(Stdio::Piped).stderr(Stdio::File(stderr)))
         .await?;
-    tracing::debug!(program = %plan.installation.program.display(), pid = process.id(), "started");
+    let pid = process.id();
+    tracing::debug!(program = %plan.installation.program.display(), pid, "started");
 
     let record = Record {
         version: RECORD_VERSION,
@@ -189,7 +191,15 @@ async fn launch(
         process,
         transcript,
         enclosure,
-        records: Records::begin(ledger, directory, home, record, began, summary.not_held.clone())?,
+        records: Records::begin(
+            ledger,
+            directory,
+            home,
+            record,
+            pid,
+            began,
+            summary.not_held.clone(),
+        )?,
         approver: request.approver.clone(),
         can_steer: agent.has(Feature::Steer),
         overloads_to_bear: if turn.fallback_model.is_some() {

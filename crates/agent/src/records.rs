@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use agentcore_gateway::{Snapshot, SpendStore};
 use agentcore_ops::{Entry, Ledger};
+use agentcore_procs::Identity;
 use agentcore_types::{Ending, Report};
 use tokio::time::Instant;
 
@@ -18,6 +19,8 @@ pub(crate) struct Records {
     not_held: Vec<String>,
     /// A replay has none: it spends nothing, though it reports what the recording cost.
     ledger: Option<Ledger>,
+    /// By which `kill` finds the agent.
+    process: Option<agentcore_procs::Record>,
     home: Home,
     directory: SessionDir,
 }
@@ -29,11 +32,16 @@ impl Records {
         directory: SessionDir,
         home: Home,
         record: Record,
+        pid: u32,
         began: Instant,
         not_held: Vec<String>,
     ) -> Result<Self, StoreError> {
+        let note =
+            |agent| agentcore_procs::Record::write(directory.path(), store::AGENT_ROLE, agent);
+        let process =
+            Identity::of(pid).map(note).transpose().map_err(StoreError::at(directory.path()))?;
         store::write_json(&directory.path().join(store::RECORD), &record)?;
-        Ok(Self { record, began, not_held, ledger, home, directory })
+        Ok(Self { record, began, not_held, ledger, process, home, directory })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -79,8 +87,10 @@ impl Records {
 
     /// Writes `result.json` and lets go of the directory.
     pub(crate) fn store(self, report: &mut Report) {
+        drop(self.process);
+        let path = self.directory.path();
         tracing::info!(ending = report.ending.name(), turns = report.turns, "ended");
-        if let Err(error) = store::write_json(&self.path().join(store::RESULT), report) {
+        if let Err(error) = store::write_json(&path.join(store::RESULT), report) {
             report.notices.push(format!("this report could not be stored: {error}"));
         }
     }

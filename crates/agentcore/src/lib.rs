@@ -13,6 +13,9 @@
 //! Each module is a crate of its own, behind the feature of the same name. The default feature is `task`, and
 //! `full` turns on all that the `agentcore` command uses.
 
+#[cfg(feature = "agent")]
+pub mod helper;
+
 pub use agentcore_types as types;
 pub use agentcore_types::{Ending, Event, Profile, Report, Usd};
 

@@ -31,7 +31,9 @@ impl Failure {
     }
 
     pub(crate) fn report(self) -> ExitCode {
-        anstream::eprintln!("{BAD}error:{BAD:#} {}", inert(&self.cause));
+        if !self.cause.is_empty() {
+            anstream::eprintln!("{BAD}error:{BAD:#} {}", inert(&self.cause));
+        }
         if let Some(remedy) = &self.remedy {
             anstream::eprintln!("{HINT}remedy:{HINT:#} {}", inert(remedy));
         }
@@ -59,6 +61,12 @@ failures_from!(
 
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
-        Self::of(error, None).with_status(1)
+        // A reader such as `head` has had enough, which needs no message.
+        let cause = if error.kind() == std::io::ErrorKind::BrokenPipe {
+            String::new()
+        } else {
+            error.to_string()
+        };
+        Self::of(cause, None).with_status(1)
     }
 }

@@ -13,5 +13,6 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
+    agentcore::helper::run_if_asked();
     args::Cli::parse().command.run().unwrap_or_else(failure::Failure::report)
 }

@@ -32,6 +32,9 @@ pub enum StoreError {
         /// Its version.
         version: u32,
     },
+    /// The ledger could not be read or written.
+    #[error(transparent)]
+    Ledger(#[from] agentcore_ops::LedgerError),
     /// A file could not be read or written.
     #[error("{}: {cause}", path.display())]
     Io {
@@ -56,6 +59,7 @@ impl StoreError {
             Self::Unknown(_) => "`agentcore sessions` lists the ids",
             Self::Ambiguous { .. } => "give more of the id",
             Self::InUse(_) => "wait for it to end, or stop it with `agentcore kill`",
+            Self::Ledger(error) => return error.remedy(),
             Self::TooNew { .. } => "upgrade agentcore",
         }))
     }

@@ -7,6 +7,7 @@
 //! | `transcript.jsonl`, `stderr.log` | What it printed; the second only if it printed any |
 //! | `spend.json` | The spend so far, rewritten after each model request |
 //! | `outcome.json` | The outcome that the agent reported |
+//! | `agent.pid` | The agent's process, while it runs |
 //! | `result.json` | The report. A session that has none is running or was interrupted |
 //! | `conversation.json`, `totals.json`, `home/` | What a resumed run needs |
 //! | `config/`, `tmp/` | Generated files and temporary ones, removed at the end |
@@ -18,6 +19,7 @@ mod error;
 mod files;
 mod record;
 mod stored;
+mod upkeep;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -31,6 +33,13 @@ pub use error::StoreError;
 pub(crate) use files::{create_private_dir, create_private_file, remove_tree, tidy, write_json};
 pub use record::{RECORD_VERSION, Record, SpendSoFar};
 pub use stored::{State, StoredSession};
+pub use upkeep::{Pruned, Pruning};
+
+/// The name of a file that keeps [`Store::prune`] from removing the session directory that it is in. Its text is why.
+pub const KEEP: &str = "keep";
+/// The variable by which a session's processes can be found. Its value is the session's directory.
+pub const SESSION_VARIABLE: &str = "AGENTCORE_SESSION_DIR";
+pub(crate) const AGENT_ROLE: &str = "agent";
 
 pub(crate) const RECORD: &str = "session.json";
 pub(crate) const PROMPT: &str = "prompt.md";

@@ -35,6 +35,36 @@ pub enum State {
     },
 }
 
+impl State {
+    /// `running`, `interrupted`, or the name of the ending.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Running(_) => "running",
+            Self::Finished(report) => report.ending.name(),
+            Self::Interrupted { .. } => "interrupted",
+        }
+    }
+
+    /// What the session has spent.
+    pub fn spend(&self) -> SpendSoFar {
+        match self {
+            Self::Running(spend) | Self::Interrupted { spend, .. } => *spend,
+            Self::Finished(report) => {
+                SpendSoFar { usage: report.usage, cost_usd: report.cost_usd, turns: report.turns }
+            }
+        }
+    }
+}
+
+/// Whether a supervisor holds the session directory at `path`.
+pub(super) fn is_held(path: &Path) -> Result<bool, StoreError> {
+    match File::open(path).map_err(TryLockError::Error).and_then(|dir| dir.try_lock_shared()) {
+        Ok(()) => Ok(false),
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(cause)) => Err(StoreError::Io { path: path.to_owned(), cause }),
+    }
+}
+
 impl StoredSession {
     /// Opens the session directory at `path`.
     pub fn open(path: impl Into<PathBuf>) -> Result<Self, StoreError> {
@@ -71,7 +101,7 @@ impl StoredSession {
     /// Whether it is running, finished or interrupted, as of now.
     pub fn state(&self) -> Result<State, StoreError> {
         // The lock is looked at first: a supervisor writes the report before it lets go.
-        let is_held = self.is_held()?;
+        let is_held = is_held(&self.path)?;
         if let Some(report) = read_json(&self.path.join(RESULT))? {
             return Ok(State::Finished(report));
         }
@@ -83,20 +113,7 @@ impl StoredSession {
         })
     }
 
-    pub(crate) fn is_held(&self) -> Result<bool, StoreError> {
-        match File::open(&self.path)
-            .map_err(TryLockError::Error)
-            .and_then(|dir| dir.try_lock_shared())
-        {
-            Ok(()) => Ok(false),
-            Err(TryLockError::WouldBlock) => Ok(true),
-            Err(TryLockError::Error(cause)) => {
-                Err(StoreError::Io { path: self.path.clone(), cause })
-            }
-        }
-    }
-
-    pub(crate) fn stop_note(&self) -> Option<String> {
+    fn stop_note(&self) -> Option<String> {
         std::fs::read_to_string(self.path.join(STOP_NOTE)).ok()
     }
 

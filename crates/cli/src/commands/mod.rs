@@ -1,10 +1,13 @@
 //! One module for each command.
 
+mod cost;
 mod doctor;
 mod exec;
 mod explain;
 mod mcp_filter;
 mod run;
+mod sessions;
+mod show;
 
 use std::io;
 use std::process::ExitCode;
@@ -24,6 +27,14 @@ pub(crate) enum Command {
     Explain(Box<explain::Explain>),
     /// Show the agents that are installed, and what this host enforces
     Doctor(doctor::Doctor),
+    /// List past and running sessions
+    Sessions(sessions::Sessions),
+    /// Show a session's transcript, and follow it if it is running
+    Show(show::Show),
+    /// Stop a running session
+    Kill(sessions::Kill),
+    /// Sum what sessions have cost
+    Cost(cost::Cost),
     /// Serve only some tools of a stdio MCP server
     McpFilter(mcp_filter::McpFilter),
     /// Print a shell's completion script
@@ -40,6 +51,10 @@ impl Command {
             Self::Exec(exec) => on_one_thread(exec.run()),
             Self::Explain(explain) => on_one_thread(explain.run()),
             Self::Doctor(doctor) => on_one_thread(doctor.run()),
+            Self::Sessions(sessions) => sessions.run(),
+            Self::Show(show) => show.run(),
+            Self::Kill(kill) => on_one_thread(kill.run()),
+            Self::Cost(cost) => cost.run(),
             Self::McpFilter(filter) => on_one_thread(filter.run()),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

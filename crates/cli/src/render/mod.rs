@@ -3,6 +3,7 @@
 pub(crate) mod plan;
 pub(crate) mod progress;
 pub(crate) mod style;
+pub(crate) mod table;
 pub(crate) mod text;
 
 use std::io::{self, Write};

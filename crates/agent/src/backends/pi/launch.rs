@@ -64,7 +64,7 @@ fn add_model(turn: &Turn, launch: &mut Launch) {
         json!({"baseUrl": endpoint.base_url, "apiKey": format!("${TOKEN_VARIABLE}")});
     // Pi knows the limits and habits of the models that it lists, which are those of our own catalog.
     let listed = catalog::lookup(&endpoint.provider, model);
-    if !listed.is_some_and(|info| info.origin.api == Some(endpoint.api)) {
+    if listed.is_none_or(|info| info.origin.api != Some(endpoint.api)) {
         provider["models"] =
             json!([{"id": model, "api": endpoint.api, "reasoning": turn.effort.is_some()}]);
     }

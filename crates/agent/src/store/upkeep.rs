@@ -1,0 +1,182 @@
+//! Stopping sessions from outside, accounting for interrupted ones, and removing old ones.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Write;
+use std::time::{Duration, SystemTime};
+
+use agentcore_ops::Entry;
+use agentcore_procs::{Discovery, StaleRecords};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::files::{create_private_file, remove_tree};
+use super::{
+    AGENT_ROLE, KEEP, RECORD, RESULT, SPEND, STOP_NOTE, State, Store, StoreError, StoredSession,
+    stored,
+};
+use crate::runner::blocking;
+
+/// Between SIGTERM and SIGKILL.
+const STOP_GRACE: Duration = Duration::from_secs(5);
+/// A directory is locked a moment after it is made, so a younger one may not be abandoned.
+const LOCKING_TIME: Duration = Duration::from_secs(60);
+
+/// What [`Store::prune`] did, or would do.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Pruned {
+    /// The ids of the sessions removed.
+    pub removed: Vec<String>,
+    /// The sessions that are old enough but stay, each with the reason.
+    pub kept: Vec<(String, String)>,
+}
+
+/// Whether [`Store::prune`] removes anything.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pruning {
+    /// It does.
+    Remove,
+    /// It only says what it would remove.
+    DryRun,
+}
+
+impl StoredSession {
+    /// Stops a session that another process may be running, and gives its state afterwards. The supervisor reports
+    /// it as `cancelled`, with `note`. A recorded process id that now belongs to another process is never signalled.
+    pub async fn stop(&self, note: &str) -> Result<State, StoreError> {
+        if matches!(self.state()?, State::Finished(_)) {
+            return self.state();
+        }
+        let path = self.path().join(STOP_NOTE);
+        create_private_file(&path)?.write_all(note.as_bytes()).map_err(StoreError::at(&path))?;
+        let record = self.path().join(format!("{AGENT_ROLE}.pid"));
+        if let Ok(agent) = agentcore_procs::Record::read(&record) {
+            agent.stop(STOP_GRACE).await.map_err(StoreError::at(&record))?;
+        }
+        // The supervisor lets go of the directory once the report is stored.
+        let dir = self.path().to_owned();
+        blocking(move || {
+            File::open(&dir).and_then(|lock| lock.lock_shared()).map_err(StoreError::at(&dir))
+        })
+        .await?;
+        self.state()
+    }
+
+    /// The ledger's line for a session whose supervisor died, from the spend that it had stored.
+    fn interrupted_entry(&self) -> Result<Option<Entry>, StoreError> {
+        let State::Interrupted { spend, .. } = self.state()? else { return Ok(None) };
+        let record = self.record();
+        let last_write = self.path().join(SPEND).metadata().and_then(|file| file.modified()).ok();
+        let ended = last_write
+            .and_then(|time| Timestamp::try_from(time).ok())
+            .unwrap_or(record.started_at)
+            .max(record.started_at);
+        let mut entry = Entry::new(&record.id, ended);
+        entry.duration_ms =
+            u64::try_from(ended.duration_since(record.started_at).as_millis()).unwrap_or(0);
+        (entry.agent, entry.role, entry.model) =
+            (record.agent.clone(), record.role.clone(), record.model.clone());
+        (entry.work, entry.ending) = (record.work.clone(), "interrupted".into());
+        (entry.turns, entry.cost_usd, entry.usage) = (spend.turns, spend.cost_usd, spend.usage);
+        Ok(Some(entry))
+    }
+}
+
+impl Store {
+    /// Every session that has begun, oldest first. One that is removed meanwhile is left out.
+    pub fn sessions(&self) -> Result<Vec<StoredSession>, StoreError> {
+        let opened =
+            self.ids()?.into_iter().map(|id| StoredSession::open(self.sessions_dir().join(id)));
+        let mut sessions = opened
+            .filter(|session| !matches!(session, Err(StoreError::Unknown(_))))
+            .collect::<Result<Vec<_>, _>>()?;
+        sessions.sort_by_key(|session| session.record().started_at);
+        Ok(sessions)
+    }
+
+    /// Enters into the ledger what interrupted sessions had spent. Doing it again changes nothing.
+    pub fn account_for_interrupted(&self) -> Result<(), StoreError> {
+        let dirs = self.ids()?.into_iter().map(|id| self.sessions_dir().join(id));
+        for dir in dirs.filter(|dir| !dir.join(RESULT).exists()) {
+            if let Some(entry) = StoredSession::open(dir)?.interrupted_entry()? {
+                self.ledger().append(&entry)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stops the processes of sessions whose supervisor has died, and gives those sessions' ids.
+    pub async fn stop_orphans(&self) -> Result<Vec<String>, StoreError> {
+        let dir = self.sessions_dir();
+        let discovery = Discovery::new(&dir).marker(super::SESSION_VARIABLE);
+        let found = blocking(move || discovery.run(StaleRecords::Delete))
+            .await
+            .map_err(StoreError::at(&dir))?;
+        let orphans =
+            found.iter().filter(|found| !stored::is_held(&found.session).unwrap_or(false));
+        let stopping = orphans.map(|orphan| async {
+            orphan.stop(STOP_GRACE).await.map_err(StoreError::at(&orphan.session))?;
+            Ok(orphan.session.file_name().unwrap_or_default().to_string_lossy().into_owned())
+        });
+        futures::future::join_all(stopping).await.into_iter().collect()
+    }
+
+    /// Removes the sessions that began before `cutoff`; the ledger keeps their spend.
+    ///
+    /// It spares one that runs, one that holds the conversation of a session that stays, and one with a [`KEEP`] file.
+    pub fn prune(&self, cutoff: Timestamp, pruning: Pruning) -> Result<Pruned, StoreError> {
+        let (mut pruned, mut homes_in_use) = (Pruned::default(), BTreeSet::new());
+        if pruning == Pruning::Remove {
+            self.account_for_interrupted()?;
+            self.remove_abandoned()?;
+        }
+        // Newest first, so that a session is judged after all that resumed it.
+        for session in self.sessions()?.into_iter().rev() {
+            let record = session.record();
+            let reason = match std::fs::read_to_string(session.path().join(KEEP)) {
+                _ if record.started_at >= cutoff => None,
+                Ok(reason) => Some(reason.trim().to_owned()),
+                Err(_) if stored::is_held(session.path())? => Some("it is running".to_owned()),
+                Err(_) if homes_in_use.contains(&record.id) => {
+                    Some("a later session continues its conversation".to_owned())
+                }
+                Err(_) => {
+                    if pruning == Pruning::Remove {
+                        // The record goes first, so that a crash leaves a directory that the next call sweeps.
+                        let path = session.path().join(RECORD);
+                        std::fs::remove_file(&path).map_err(StoreError::at(&path))?;
+                        remove_tree(session.path())?;
+                    }
+                    pruned.removed.push(record.id.clone());
+                    continue;
+                }
+            };
+            homes_in_use.insert(record.home.clone());
+            pruned.kept.extend(reason.map(|reason| (record.id.clone(), reason)));
+        }
+        Ok(pruned)
+    }
+
+    /// Removes what a killed supervisor left of a command, or of a session that had not begun.
+    fn remove_abandoned(&self) -> Result<(), StoreError> {
+        for entry in std::fs::read_dir(self.sessions_dir()).into_iter().flatten().flatten() {
+            let (dir, is_ours) =
+                (entry.path(), entry.file_name().to_str().is_some_and(super::directory::is_id));
+            let modified = entry
+                .metadata()
+                .ok()
+                .filter(|found| found.is_dir())
+                .and_then(|found| found.modified().ok());
+            let is_old = modified.is_some_and(|time| time + LOCKING_TIME < SystemTime::now());
+            if is_ours
+                && is_old
+                && ![RECORD, KEEP].iter().any(|name| dir.join(name).exists())
+                && !stored::is_held(&dir)?
+            {
+                remove_tree(&dir)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,9 @@
+//! The `agentcore` command, as a user runs it.
+#![allow(clippy::unwrap_used, reason = "these are tests")]
+
+mod command;
+mod confinement;
+mod refusals;
+mod run;
+mod sessions;
+mod toolchains;
