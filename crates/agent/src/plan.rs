@@ -159,6 +159,7 @@ impl Plan {
             model: route.model.clone(),
             fallback_model: fallback_model(runner, request, step, &*backend, &route),
             effort: profile.effort,
+            budgets: profile.into(),
             system_prompt: system_prompt(
                 request,
                 &agent,
@@ -198,6 +199,9 @@ impl Plan {
         (gateway.limits.max_cost, gateway.limits.max_turns) =
             (limits.max_cost_usd, limits.max_turns);
         gateway.shaping = request.shaping.clone();
+        let shaping = &mut gateway.shaping;
+        shaping.max_output_tokens = shaping.max_output_tokens.or(profile.output_tokens);
+        shaping.max_tool_result_bytes = shaping.max_tool_result_bytes.or(profile.tool_output_bytes);
         gateway
             .shaping
             .removed_tools
@@ -255,6 +259,9 @@ fn check_options(agent: &Descriptor, profile: &Profile, request: &Request) -> Re
             "a limit of zero lets nothing run",
             "raise it, or leave it out for no limit",
         ));
+    }
+    if profile.compact_at_tokens.is_some() && profile.compact_at_tokens >= profile.prompt_tokens {
+        return Err(Error::invalid("compact_at_tokens needs a larger prompt_tokens", "set both"));
     }
     if request.tape.is_some() && !request.fallbacks.is_empty() {
         return Err(Error::invalid(

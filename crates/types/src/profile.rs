@@ -1,6 +1,7 @@
 //! How to run an agent, apart from what it is asked and what it is granted.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,14 @@ pub struct Profile {
     pub api: Option<String>,
     /// The model's price, in place of the price table's.
     pub price: Option<Price>,
+    /// The size of the model's context. Without one, what the agent takes it to be.
+    pub prompt_tokens: Option<NonZeroU64>,
+    /// The size at which the conversation is compacted. It needs `prompt_tokens`.
+    pub compact_at_tokens: Option<NonZeroU64>,
+    /// The most tokens in one reply.
+    pub output_tokens: Option<NonZeroU64>,
+    /// The most text in one tool result.
+    pub tool_output_bytes: Option<NonZeroU64>,
     /// The most model replies that a run may take.
     pub max_turns: Option<u32>,
     /// The total time of a run, set-up included. Without one, [`Profile::DEFAULT_TIMEOUT`].

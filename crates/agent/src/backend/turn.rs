@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use agentcore_model::WireApi;
-use agentcore_types::{Effort, McpServer};
+use agentcore_types::{Effort, McpServer, Profile};
 
 use super::ToolSet;
 
@@ -26,6 +26,8 @@ pub struct Turn {
     pub fallback_model: Option<String>,
     /// How hard the model should think.
     pub effort: Option<Effort>,
+    /// How much text the model is given and gives.
+    pub budgets: Budgets,
     /// The change to the agent's own system prompt.
     pub system_prompt: SystemPrompt,
     /// The tools to offer.
@@ -48,6 +50,41 @@ pub struct Turn {
     pub approvals: Approvals,
     /// How finely the caller wants the agent's messages.
     pub detail: Detail,
+}
+
+/// A profile's budgets, for a backend to map to its agent's own. What is not set is left to the agent.
+///
+/// The gateway holds the two output budgets whatever the agent does. An agent that is told of them cuts in its
+/// own way, and can then be allowed more than its default.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Budgets {
+    /// The size of the model's context.
+    pub prompt_tokens: Option<u64>,
+    /// The size at which to compact the conversation. It is set only with a larger `prompt_tokens`.
+    pub compact_at_tokens: Option<u64>,
+    /// The most tokens in one reply.
+    pub output_tokens: Option<u64>,
+    /// The most text in one tool result.
+    pub tool_output_bytes: Option<u64>,
+}
+
+impl Budgets {
+    /// The share of the context at which to compact.
+    pub fn compact_fraction(&self) -> Option<f64> {
+        Some(self.compact_at_tokens? as f64 / self.prompt_tokens? as f64)
+    }
+}
+
+impl From<&Profile> for Budgets {
+    fn from(profile: &Profile) -> Self {
+        Self {
+            prompt_tokens: profile.prompt_tokens.map(Into::into),
+            compact_at_tokens: profile.compact_at_tokens.map(Into::into),
+            output_tokens: profile.output_tokens.map(Into::into),
+            tool_output_bytes: profile.tool_output_bytes.map(Into::into),
+        }
+    }
 }
 
 /// The session's way to the model.

@@ -38,6 +38,7 @@ pub(super) fn launch(turn: &Turn) -> Result<Launch, Unsupported> {
     add_model(turn, &mut launch)?;
     add_tools(turn, &mut launch);
     add_context(turn, &mut launch);
+    add_budgets(turn, &mut launch)?;
     if let Some(limit) = turn.max_turns {
         launch.arg(format!("--max-turns={limit}"));
     }
@@ -73,6 +74,32 @@ fn add_model(turn: &Turn, launch: &mut Launch) -> Result<(), Unsupported> {
             return Err(Unsupported::new(format!("the effort `{effort}`"), "use `low` or more"));
         }
         Some(effort) => _ = launch.arg(format!("--effort={effort}")),
+    }
+    Ok(())
+}
+
+fn add_budgets(turn: &Turn, launch: &mut Launch) -> Result<(), Unsupported> {
+    const WINDOWS: std::ops::RangeInclusive<u64> = 100_000..=1_000_000;
+    const MOST_SHELL_OUTPUT: u64 = 150_000;
+    let budgets = turn.budgets;
+    if budgets.prompt_tokens.is_some_and(|tokens| !WINDOWS.contains(&tokens)) {
+        return Err(Unsupported::new("this prompt_tokens", "set it between 100000 and 1000000"));
+    }
+    let percent = budgets.compact_fraction().map(|share| ((share * 100.0).round() as u64).max(1));
+    for (name, value) in [
+        ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", budgets.prompt_tokens),
+        ("CLAUDE_CODE_AUTO_COMPACT_WINDOW", budgets.prompt_tokens),
+        ("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", percent),
+        ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", budgets.output_tokens),
+        ("MAX_MCP_OUTPUT_TOKENS", budgets.tool_output_bytes),
+        (
+            "BASH_MAX_OUTPUT_LENGTH",
+            budgets.tool_output_bytes.map(|bytes| bytes.min(MOST_SHELL_OUTPUT)),
+        ),
+    ] {
+        if let Some(value) = value {
+            launch.env(name, value.to_string());
+        }
     }
     Ok(())
 }

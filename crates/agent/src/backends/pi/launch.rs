@@ -43,7 +43,12 @@ pub(super) fn launch(turn: &Turn) -> Launch {
     launch.args(turn.resume.iter().flat_map(|conversation| ["--session", conversation]));
 
     // The gateway retries whatever fails before its first byte, which leaves streams that break later.
-    let settings = json!({"retry": {"maxRetries": 3, "baseDelayMs": 250}, "cacheWarming": "off"});
+    let mut settings =
+        json!({"retry": {"maxRetries": 3, "baseDelayMs": 250}, "cacheWarming": "off"});
+    if let Some((window, at)) = turn.budgets.prompt_tokens.zip(turn.budgets.compact_at_tokens) {
+        settings["compaction"] =
+            json!({"reserveTokens": window - at, "keepRecentTokens": (at / 2).min(20_000)});
+    }
     launch.file(Place::Home, ".pi/agent/settings.json", settings.to_string());
     add_model(turn, &mut launch);
     add_tools(turn, &mut launch);
@@ -67,6 +72,13 @@ fn add_model(turn: &Turn, launch: &mut Launch) {
     if listed.is_none_or(|info| info.origin.api != Some(endpoint.api)) {
         provider["models"] =
             json!([{"id": model, "api": endpoint.api, "reasoning": turn.effort.is_some()}]);
+    }
+    for (key, budget) in
+        [("contextWindow", turn.budgets.prompt_tokens), ("maxTokens", turn.budgets.output_tokens)]
+    {
+        if let Some(tokens) = budget {
+            provider["modelOverrides"][model][key] = tokens.into();
+        }
     }
     let models = json!({"providers": {&endpoint.provider: provider}});
     launch
