@@ -1,0 +1,37 @@
+//! Serves any coding agent over the Agent Client Protocol: to an editor, or as a supervised worker.
+//!
+//! ```no_run
+//! use agentcore_acp::Server;
+//! use agentcore_agent::Runner;
+//! use agentcore_task::Task;
+//! use agentcore_worker::Served;
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! // The client gives the directory and the prompts.
+//! let codex = Served::new(Runner::from_env()?, || Ok(Task::new("", "").agent("codex")))?;
+//! Server::new(codex).serve_stdio().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! A [`Worker`] serves the same on a socket, as an unprivileged user and from one [`Config`], and leaves an
+//! [`archive`] when it stops. [`install`] puts one harness into an image, and [`check`] confirms it.
+
+pub mod archive;
+mod config;
+mod error;
+mod install;
+mod secret;
+mod serve;
+mod socket;
+mod supervisor;
+mod team;
+mod tree;
+
+pub use config::{Config, DEFAULT_CONFIG, Forge, Harness, Secret, Team};
+pub use error::Error;
+pub use install::{Checked, DEFAULT_PREFIX, Release, check, install};
+pub use secret::SecretSource;
+pub use serve::{Conversation, Permissions, Served};
+pub use socket::Socket;
+pub use supervisor::{Worker, serve_connection};
+pub use team::filter_server;

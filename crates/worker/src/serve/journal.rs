@@ -1,0 +1,191 @@
+//! What an ACP session keeps between connections: `acp/ID/journal.jsonl` in the store, beside `attachments/`.
+//!
+//! Lines are only ever added, and one that a crash cut short is passed over.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use agentcore_acp::{Past, RpcError};
+use agentcore_agent::store::Store;
+use agentcore_types::{Event, Usd};
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+const FILE: &str = "journal.jsonl";
+const ATTACHMENTS: &str = "attachments";
+
+/// One line of a journal.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Entry {
+    /// The first line.
+    Begun {
+        version: u32,
+        agent: String,
+        cwd: PathBuf,
+    },
+    /// The id of a run that began. The lines that follow are of that run.
+    Run(String),
+    /// What that run has spent so far.
+    Spent(Usd),
+    /// The id under which that run ended, after it turned to a fallback.
+    Became(String),
+    User(String),
+    Agent(Event),
+}
+
+/// An open journal, which no other connection can open meanwhile.
+#[derive(Debug)]
+pub(super) struct Journal {
+    id: String,
+    directory: PathBuf,
+    file: File,
+    /// The id of each run, oldest first, and what it spent.
+    runs: Vec<(String, Usd)>,
+}
+
+impl Journal {
+    pub(super) fn create(store: &Store, agent: &str, cwd: &Path) -> io::Result<Self> {
+        let id = format!("{:032x}", fastrand::u128(..));
+        let directory = directory_of(store, &id);
+        DirBuilder::new().mode(0o700).recursive(true).create(directory.join(ATTACHMENTS))?;
+        let file =
+            File::options().append(true).create_new(true).mode(0o600).open(directory.join(FILE))?;
+        file.lock()?;
+        let mut journal = Self { id, directory, file, runs: Vec::new() };
+        journal.add(&Entry::Begun {
+            version: VERSION,
+            agent: agent.to_owned(),
+            cwd: cwd.to_owned(),
+        })?;
+        Ok(journal)
+    }
+
+    /// Opens exactly the session `id`, which must be `agent`'s in `cwd`, and gives its history.
+    pub(super) fn open(
+        store: &Store,
+        id: &str,
+        agent: &str,
+        cwd: &Path,
+    ) -> Result<(Self, Vec<Past>), RpcError> {
+        let directory = directory_of(store, id);
+        let is_id = !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let file =
+            is_id.then(|| File::options().read(true).append(true).open(directory.join(FILE)).ok());
+        let file = file.flatten().ok_or_else(|| RpcError::unknown_session(id))?;
+        file.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => RpcError::new(
+                RpcError::INVALID_REQUEST,
+                "the session is open on another connection",
+            ),
+            TryLockError::Error(cause) => RpcError::internal(cause),
+        })?;
+        let lines = BufReader::new(file.try_clone().map_err(RpcError::internal)?).split(b'\n');
+        let (mut journal, mut history) =
+            (Self { id: id.to_owned(), directory, file, runs: Vec::new() }, Vec::new());
+        for (index, line) in lines.enumerate() {
+            match (index, serde_json::from_slice(&line.map_err(RpcError::internal)?)) {
+                (0, Ok(Entry::Begun { version: VERSION, agent: owner, cwd: place }))
+                    if owner != agent || place != cwd =>
+                {
+                    return Err(RpcError::invalid_params(format!(
+                        "the session is {owner}'s, in {}",
+                        place.display()
+                    )));
+                }
+                (0, Ok(Entry::Begun { version: VERSION, .. })) | (1.., Err(_)) => {}
+                (0, _) => {
+                    return Err(RpcError::internal(format!(
+                        "the session's journal is not of version {VERSION}"
+                    )));
+                }
+                (_, Ok(Entry::User(text))) => history.push(Past::User(text)),
+                (_, Ok(Entry::Agent(event))) => history.push(Past::Agent(event)),
+                (_, Ok(entry)) => journal.note(&entry),
+            }
+        }
+        // Ends a line that was cut short.
+        journal.file.write_all(b"\n").map_err(RpcError::internal)?;
+        Ok((journal, history))
+    }
+
+    pub(super) fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(super) fn attachments(&self) -> PathBuf {
+        self.directory.join(ATTACHMENTS)
+    }
+
+    /// What all its runs have spent, as far as that is known.
+    pub(super) fn spent(&self) -> Usd {
+        self.runs.iter().map(|(_, spent)| *spent).sum()
+    }
+
+    /// The latest run of the session's own agent that has a conversation. If one is gone, so is what was said.
+    pub(super) fn run_to_resume(&self, store: &Store) -> Result<Option<String>, RpcError> {
+        let gone = |error| {
+            RpcError::new(RpcError::NOT_FOUND, format!("the agent's conversation is gone: {error}"))
+        };
+        for (id, _) in self.runs.iter().rev() {
+            if store.open(id).and_then(|run| run.conversation()).map_err(gone)?.is_some() {
+                return Ok(Some(id.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn add(&mut self, entry: &Entry) -> io::Result<()> {
+        self.note(entry);
+        let mut line = serde_json::to_vec(entry)?;
+        line.push(b'\n');
+        self.file.write_all(&line)
+    }
+
+    fn note(&mut self, entry: &Entry) {
+        match (entry, self.runs.last_mut()) {
+            (Entry::Run(id), _) => self.runs.push((id.clone(), Usd::ZERO)),
+            (Entry::Spent(total), Some((_, spent))) => *spent = *total,
+            (Entry::Became(last), Some((id, _))) => id.clone_from(last),
+            _ => {}
+        }
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        // A child that another thread has forked may share the descriptor for a moment, so closing is not enough.
+        let _ = self.file.unlock();
+    }
+}
+
+fn directory_of(store: &Store, id: &str) -> PathBuf {
+    store.root().join("acp").join(id)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_opens_once_and_a_torn_last_line_costs_only_itself() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::new(dir.path());
+        let sample = std::fs::read_to_string(harness::fixture("acp/journal.jsonl")).unwrap();
+        std::fs::create_dir_all(directory_of(&store, "ab")).unwrap();
+        std::fs::write(directory_of(&store, "ab").join(FILE), sample + r#"{"user":"cut sh"#)
+            .unwrap();
+        let open = |id, agent| Journal::open(&store, id, agent, "/work".as_ref());
+
+        let (mut journal, history) = open("ab", "claude").unwrap();
+        assert_eq!((journal.spent(), history.len()), (Usd::from_cents(5), 4));
+        assert_eq!(open("ab", "claude").unwrap_err().code, RpcError::INVALID_REQUEST);
+        journal.add(&Entry::User("after".into())).unwrap();
+        drop(journal);
+        assert_eq!(open("ab", "claude").unwrap().1.last(), Some(&Past::User("after".into())));
+        assert_eq!(open("ab", "codex").unwrap_err().code, RpcError::INVALID_PARAMS);
+        assert_eq!(open("../acp/ab", "claude").unwrap_err().code, RpcError::NOT_FOUND);
+    }
+}
