@@ -3,17 +3,19 @@
 pub mod acp;
 mod claude;
 mod codex;
+mod native;
 mod pi;
 
 use std::sync::Arc;
 
 pub use claude::Claude;
 pub use codex::Codex;
+pub use native::Native;
 pub use pi::Pi;
 
 use crate::backend::Backend;
 
 /// Every built-in backend, in the order in which a default agent is chosen.
 pub fn all() -> Vec<Arc<dyn Backend>> {
-    vec![Arc::new(Claude), Arc::new(Codex), Arc::new(Pi)]
+    vec![Arc::new(Claude), Arc::new(Codex), Arc::new(Pi), Arc::new(Native)]
 }

@@ -2,6 +2,7 @@
 
 mod claude;
 mod codex;
+mod native;
 mod pi;
 
 use std::path::Path;
@@ -15,6 +16,7 @@ pub(crate) fn of(agent: &str) -> Option<Dialect> {
     Some(match agent {
         "claude" => claude::reply,
         "codex" => codex::reply,
+        "native" => native::reply,
         "pi" => pi::reply,
         _ => return None,
     })

@@ -1,6 +1,9 @@
 //! The runner and every backend: real agents against the scripted model, and a fake agent for faults.
+#![allow(clippy::unwrap_used, reason = "these are tests")]
 
 mod agents;
+mod faults;
+mod library;
 
 /// Runs an async test body where real agents may be started.
 fn isolated(body: impl Future<Output = ()>) {
