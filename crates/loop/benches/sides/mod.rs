@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use agentcore_loop::{Agent, Tool};
 use agentcore_model::scripted::{Reply, ScriptedServer};
+use agentcore_model::wire::Limits;
 use agentcore_model::{Client, WireApi};
 use futures::StreamExt;
 use harness::bench::{Bench, Target};
@@ -85,7 +86,9 @@ async fn ours(server: &ScriptedServer) -> (Duration, Seen) {
         std::future::ready(Ok(shared.run(&arguments)))
     });
     let model = Client::builder("anthropic", MODEL).base_url(server.base_url(WireApi::Anthropic));
-    let model = model.api_key("dummy").build().unwrap();
+    // At ten times its size, a reply is past the default limit.
+    let limits = Limits { response_bytes: usize::MAX, ..Limits::default() };
+    let model = model.api_key("dummy").limits(limits).build().unwrap();
     let agent = Agent::builder(model).tool(tool).max_turns(MAX_TURNS).build().await.unwrap();
 
     let (started, mut text_bytes) = (Instant::now(), 0);

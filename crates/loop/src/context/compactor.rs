@@ -9,11 +9,13 @@ use agentcore_model::{
 };
 use async_trait::async_trait;
 
+use super::view::cap_result;
 use crate::agent::Policies;
 use crate::{BoxError, Spend};
 
 /// Marks the ids of messages that a compactor wrote, so that they are not taken for the user's.
 const NOTE_ID_PREFIX: &str = "compaction";
+const MIN_RESULT_BYTES: usize = 256;
 const OMITTED: &str = "[Earlier messages were left out to fit the context window.]";
 
 /// Makes a conversation smaller. What it returns is repaired, stored, and used from then on.
@@ -134,13 +136,24 @@ impl<'a> CompactionJob<'a> {
         messages
     }
 
-    /// As `assemble`, but starting as much later than `earliest` as it takes to fit `budget`.
+    /// As `assemble`, but starting as much later than `earliest` as it takes to fit `budget`. If the
+    /// last batch alone is too large, its results are cut.
     pub(super) fn fit(&self, note: &str, earliest: usize, budget: u64) -> Vec<SharedMessage> {
         let fixed = self.tokens(&self.assemble(note, self.messages.len()));
-        match self.suffix_within(earliest, budget.saturating_sub(fixed)) {
+        let whole = match self.suffix_within(earliest, budget.saturating_sub(fixed)) {
             0 => self.messages.to_vec(),
             start => self.assemble(note, start),
+        };
+        let mut fitted = whole.clone();
+        let mut max_bytes = usize::try_from(budget).unwrap_or(usize::MAX).saturating_mul(2);
+        while self.tokens(&fitted) > budget && max_bytes >= MIN_RESULT_BYTES {
+            fitted.clone_from(&whole);
+            for message in &mut fitted {
+                cap_result(message, max_bytes);
+            }
+            max_bytes /= 2;
         }
+        fitted
     }
 }
 

@@ -85,8 +85,8 @@ impl View {
     }
 }
 
-/// Returns whether anything was cut.
-fn cap_result(message: &mut SharedMessage, max_bytes: usize) -> bool {
+/// Cuts each block of a tool result to `max_bytes`. Returns whether anything was cut.
+pub(super) fn cap_result(message: &mut SharedMessage, max_bytes: usize) -> bool {
     let size = |block: &Block| match block {
         Block::Text(text) => text.len(),
         Block::Media(media) => match &media.source {

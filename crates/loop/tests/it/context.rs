@@ -73,6 +73,19 @@ async fn a_long_run_compacts_again_and_again_with_calls_beside_their_results() {
 }
 
 #[tokio::test]
+async fn a_batch_that_alone_overfills_the_window_is_cut_to_fit() {
+    let model = Fake::new([call(&["a", "b", "small"]), call(&["small"]), say("ok")]);
+    let big = "x".repeat(20_000);
+    let tools = [answering("a", &big), answering("b", &big), answering("small", "whole")];
+    let agent = model.agent().tools(tools).context_policy(limit(2000)).build().await.unwrap();
+    let (result, _) = observe(agent.prompt("the task")).await;
+    assert_eq!((result.end, result.state.messages[2].text()), (End::Stop, big));
+    let [_, second, third] = model.requests().try_into().unwrap();
+    assert_results(&second.messages, &[(false, "omitted"), (false, "omitted"), (false, "whole")]);
+    assert!(third.messages.starts_with(&second.messages));
+}
+
+#[tokio::test]
 async fn a_useless_summary_or_an_oversized_prompt_fails_the_run() {
     for reply in [say(" "), call(&["t"]), fail(ErrorClass::Auth)] {
         let builder =
