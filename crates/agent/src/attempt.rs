@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use agentcore_gateway::{Gateway, TapeMode};
 use agentcore_sandbox::Stdio;
-use agentcore_types::{Profile, Usd};
+use agentcore_types::{Ending, McpServer, Profile, Usd};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::backend::{Feature, Launch, Place, SystemPrompt};
 use crate::enclosure::Enclosure;
 use crate::plan::Preparation;
+use crate::probe::Probe;
 use crate::records::{Records, SpendFile};
 use crate::session::{Course, Parts, Rules, Supervisor};
 use crate::store::{self, Home, RECORD_VERSION, Record, SessionDir, StoreError};
@@ -120,9 +121,17 @@ async fn launch(
         host_tools,
         schema,
         resumed,
+        unpacked,
         ..
     } = plan.launch;
     let agent = *backend.descriptor();
+
+    if let Some(unpacked) = unpacked {
+        let (variable, files) = unpacked.fill(runner, &plan.installation).await?;
+        environment.set(variable, files);
+    }
+    let mut variables = plan.policy.environment().clone();
+    variables.extend(environment.iter());
 
     let servers = host_tools.servers(directory.path())?;
     let (mut enclosure, mut entrance) =
@@ -131,10 +140,28 @@ async fn launch(
     summary.not_held = entrance.declaration().not_held();
     turn.home = entrance.home().to_owned();
     enclosure.address_model(&entrance, &mut turn.endpoint);
+    let mut failure = None;
+    if backend.assistance().probe_servers {
+        let (environment, timeout) = (&variables, plan.limits.timeout);
+        let probe = Probe { enclosure: &enclosure, entrance: &entrance, environment, timeout };
+        match probe.tools(&turn.mcp_servers).await {
+            Ok(tools) => turn.mcp_tools.extend(tools),
+            Err(message) => {
+                turn.mcp_servers.clear();
+                failure = Some(Ending::Failed { message });
+            }
+        }
+    }
     for server in servers {
         let name = server.name().to_owned();
+        turn.mcp_tools.insert(name.clone(), server.tools().into_iter().map(|it| it.name).collect());
         turn.mcp_servers.insert(name, enclosure.serve(&mut entrance, server, &mut environment)?);
     }
+
+    variables.extend(environment.iter());
+    turn.mcp_variables = (turn.mcp_servers.values().flat_map(McpServer::referenced_variables))
+        .filter_map(|name| Some((name.to_owned(), variables.get(name)?.to_str()?.to_owned())))
+        .collect();
 
     let Launch { args, env, files } = backend
         .launch(&turn)
@@ -183,6 +210,8 @@ async fn launch(
     let mut course = Course::new(rules, backend.driver(&turn), request.prompt.clone(), earlier);
     plan.notices.into_iter().for_each(|notice| course.notice(notice));
     let ledger = (!request.is_replay()).then(|| runner.store().ledger());
+    // The agent never gets its prompt, and the session ends with a report like any other.
+    failure.into_iter().for_each(|ending| course.stop(ending));
     let supervisor = Supervisor::new(Parts {
         course,
         began,

@@ -124,6 +124,12 @@ impl Enclosure {
         Ok(entry)
     }
 
+    /// The gateway as a proxy that this process can reach, if the session must go through it.
+    pub(crate) fn proxy_for_host(&self, entrance: &Entrance) -> Option<io::Result<String>> {
+        let is_held = entrance.declaration().holds(Area::Network);
+        is_held.then(|| Ok(format!("http://{}", self.gateway.serve_loopback()?)))
+    }
+
     /// What has passed the gateway so far.
     pub(crate) fn traffic(&self) -> Snapshot {
         self.gateway.snapshot()

@@ -24,6 +24,7 @@
 //! Nothing is granted implicitly here. `agentcore-task` adds the defaults of the `agentcore` command: toolchains, a
 //! private view of git, and hidden `.env` files. To add an agent, see [`backend`].
 
+mod assist;
 mod attempt;
 mod chain;
 mod enclosure;
@@ -35,6 +36,7 @@ mod installation;
 mod instructions;
 mod inventory;
 mod plan;
+mod probe;
 mod records;
 mod request;
 mod restricted;
@@ -45,6 +47,7 @@ mod session;
 mod skills;
 mod summary;
 mod transcript;
+mod unpacked;
 
 pub mod backend;
 pub mod backends;

@@ -11,15 +11,16 @@ use serde::Serialize;
 
 use crate::attempt::Step;
 use crate::backend::{
-    Approvals, Backend, Descriptor, Feature, Installation, ProjectTrust, SystemPrompt, ToolError,
-    ToolSet, Turn, Unsupported,
+    Approvals, Backend, Descriptor, Feature, Installation, ProjectTrust, SearchPath, SystemPrompt,
+    ToolError, ToolSet, Turn, Unsupported,
 };
 use crate::host_tools::HostTools;
 use crate::route::Route;
 use crate::session::AnswerSchema;
 use crate::skills::Skills;
 use crate::store::StoredSession;
-use crate::{Error, Request, Runner, enclosure, instructions, servers};
+use crate::unpacked::Unpacked;
+use crate::{Error, Request, Runner, assist, enclosure, instructions, servers};
 
 /// What a session would get. Serialising it shows no secret.
 #[derive(Debug, Serialize)]
@@ -78,6 +79,7 @@ pub(crate) struct Preparation {
     pub(crate) host_tools: HostTools,
     pub(crate) schema: Option<Arc<AnswerSchema>>,
     pub(crate) resumed: Option<StoredSession>,
+    pub(crate) unpacked: Option<Unpacked>,
 }
 
 impl Plan {
@@ -92,7 +94,14 @@ impl Plan {
         let backend = runner.backend_for(&profile.agent)?;
         let agent = *backend.descriptor();
         check_options(&agent, profile, request)?;
+        let unsupported = |option| Error::Unsupported { title: agent.title, option };
+        backend.check(profile).map_err(unsupported)?;
+        let assistance = backend.assistance();
         let installation = runner.locate(&*backend)?;
+        let unpack = assistance.unpack.filter(|_| config.is_some());
+        let unpacked = unpack
+            .map(|how| Unpacked::reserve(runner, agent.name, &installation, how))
+            .transpose()?;
         let route = if request.is_replay() {
             Route::unkeyed(&agent, profile, runner.host())?
         } else {
@@ -102,8 +111,9 @@ impl Plan {
         // A grant such as `ANTHROPIC_*` must not carry the model's key in.
         let (with_key, keyless): (Vec<_>, Vec<_>) =
             runner.host().iter().partition(|(_, value)| route.key_is_in(value));
-        let policy = verify(runner, request, profile, &keyless.into_iter().collect(), config)?;
-        let policy = hide_project_code(policy, &agent, request.trust)?
+        let ours = config.into_iter().chain(unpacked.as_ref().map(Unpacked::directory));
+        let policy = verify(runner, request, profile, &keyless.into_iter().collect(), ours)?;
+        let mut policy = assist::hide_project_files(policy, &agent, &assistance, request.trust)?
             .with_installations(&installation.readable)?;
         if let Some((name, _)) =
             policy.environment().iter().find(|(_, value)| route.key_is_in(value))
@@ -125,6 +135,17 @@ impl Plan {
             &profile.disallowed_tools,
         )
         .map_err(|error| refuse_tool(error, &agent, profile))?;
+
+        let mut environment = Environment::new();
+        if let Some(name) = assistance.search_program
+            && agent.tools.of(Tool::Search).iter().any(|tool| tools.has(tool))
+        {
+            match SearchPath::new(runner.host().get("PATH").unwrap_or_default()).find(name) {
+                Some(program) => policy = assist::lend(&program, policy, &mut environment)?,
+                None => notices
+                    .push(format!("{} searches with `{name}`, which is not on PATH", agent.title)),
+            }
+        }
 
         let skills = Skills::find(&profile.skills, config.unwrap_or(Path::new("/")))?;
         let can_read = [Tool::Read, Tool::Shell]
@@ -149,7 +170,7 @@ impl Plan {
             &mut tools,
         )?;
         servers::require_reachable(&mcp_servers, &policy)?;
-        let environment = servers::by_reference(&mut mcp_servers, policy.environment())?;
+        environment.extend(servers::by_reference(&mut mcp_servers, policy.environment())?.iter());
 
         let resumed = resumed(runner, request, step, &agent)?;
         let has_own_limit = agent.has(Feature::TurnLimit);
@@ -162,7 +183,7 @@ impl Plan {
             budgets: profile.into(),
             system_prompt: system_prompt(
                 request,
-                &agent,
+                &assist::instruction_files(&agent, &assistance, request),
                 &policy,
                 skills.listing().into_iter().chain(host_tools.guidance()),
             ),
@@ -171,6 +192,11 @@ impl Plan {
             tools: tools.clone(),
             mcp_servers,
             packages: profile.packages.clone(),
+            variables: (profile.env.keys())
+                .filter_map(|name| {
+                    Some((name.clone(), policy.environment().get(name)?.to_str()?.into()))
+                })
+                .collect(),
             schema: request.schema.clone(),
             max_turns: profile.max_turns.filter(|_| has_own_limit),
             resume: resumed.as_ref().map(|(_, conversation)| conversation.clone()),
@@ -183,9 +209,7 @@ impl Plan {
             detail: request.detail,
             ..Turn::default()
         };
-        backend
-            .launch(&turn)
-            .map_err(|option| Error::Unsupported { title: agent.title, option })?;
+        backend.launch(&turn).map_err(unsupported)?;
 
         let limits = Limits {
             max_cost_usd: step.max_cost,
@@ -207,6 +231,9 @@ impl Plan {
             .removed_tools
             .extend(agent.tools.removed.iter().map(|name| name.to_string()));
         gateway.shaping.hosted_web = if has_web { HostedWeb::Granted } else { HostedWeb::Removed };
+        if assistance.system_prompt {
+            gateway.shaping.system_text = assist::system_text(&turn);
+        }
         gateway.tape = request.tape.clone().map(|(mode, path)| Tape {
             mode,
             path,
@@ -245,6 +272,7 @@ impl Plan {
                 host_tools,
                 schema: schema.map(Arc::new),
                 resumed,
+                unpacked,
             },
         })
     }
@@ -284,52 +312,20 @@ fn check_options(agent: &Descriptor, profile: &Profile, request: &Request) -> Re
     }
 }
 
-fn verify(
+fn verify<'a>(
     runner: &Runner,
     request: &Request,
     profile: &Profile,
     host: &Environment,
-    config: Option<&Path>,
+    ours: impl Iterator<Item = &'a Path>,
 ) -> Result<Policy, Refusal> {
     let mut ask = Ask::from_profile(profile, &request.workdir);
     // Tool names are judged once they are mapped to the agent's own.
     ask.tools.clear();
     ask.variables = request.env.iter().collect();
-    let config =
-        config.filter(|_| profile.placement != Placement::None && request.grants != Grants::new());
-    enclosure::verify(
-        runner,
-        &config.into_iter().fold(request.grants.clone(), Grants::read),
-        ask,
-        host,
-    )
-}
-
-fn hide_project_code(
-    policy: Policy,
-    agent: &Descriptor,
-    trust: ProjectTrust,
-) -> Result<Policy, Refusal> {
-    if trust == ProjectTrust::Everything {
-        return Ok(policy);
-    }
-    let in_view = |dir: &&Path| policy.reads(dir);
-    let directories = policy.working_directory().ancestors().filter(in_view);
-    let code = directories.flat_map(|dir| agent.project_code.iter().map(|name| dir.join(name)));
-    let code: Vec<_> = code.filter(|path| path.exists() && policy.reads(path)).collect();
-    if let Some(path) = code.first().filter(|_| policy.placement() == Placement::None) {
-        let cause = format!(
-            "{} would execute {}, which the placement none cannot hide",
-            agent.title,
-            path.display()
-        );
-        return Err(Refusal::new(
-            RefusalKind::Unsupported,
-            cause,
-            "use another placement, or trust the project (--trust-project)",
-        ));
-    }
-    policy.with_hidden(code)
+    let ours =
+        ours.filter(|_| profile.placement != Placement::None && request.grants != Grants::new());
+    enclosure::verify(runner, &ours.fold(request.grants.clone(), Grants::read), ask, host)
 }
 
 fn refuse_tool(error: ToolError, agent: &Descriptor, profile: &Profile) -> Error {
@@ -411,14 +407,11 @@ fn fallback_model(
 
 fn system_prompt(
     request: &Request,
-    agent: &Descriptor,
+    instruction_files: &[&str],
     policy: &Policy,
     guidance: impl Iterator<Item = String>,
 ) -> SystemPrompt {
-    let from_project = (request.trust == ProjectTrust::Instructions)
-        .then(|| instructions::gather(policy, agent.instruction_files));
-    from_project
-        .flatten()
+    instructions::gather(policy, instruction_files)
         .into_iter()
         .chain(guidance)
         .fold(request.system_prompt.clone(), SystemPrompt::followed_by)

@@ -129,7 +129,8 @@ impl Runner {
             .backends
             .iter()
             .find(|backend| backend.descriptor().name.eq_ignore_ascii_case(agent));
-        found.cloned().ok_or_else(|| Error::UnknownAgent {
+        let any = || Some(Arc::new(backends::acp::AnyAgent::named(agent)?) as Arc<dyn Backend>);
+        found.cloned().or_else(any).ok_or_else(|| Error::UnknownAgent {
             name: agent.to_owned(),
             known: self.backends().map(|backend| backend.descriptor().name).collect(),
         })

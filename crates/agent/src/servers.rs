@@ -54,6 +54,43 @@ fn expand(mut text: &str, variables: &Environment) -> OsString {
     expanded
 }
 
+/// A command that sets each variable from the one that it is paired with, and then runs the server. It is for agents
+/// that cannot pass a variable on under another name. The runner has checked that both are plain names.
+pub(crate) fn with_renamed_variables(
+    command: &str,
+    args: &[String],
+    renamed: &BTreeMap<&str, &str>,
+) -> Vec<String> {
+    let renames: String =
+        renamed.iter().map(|(name, source)| format!("{name}=\"${source}\" ")).collect();
+    let shell = ["/bin/sh".into(), "-c".into(), format!("{renames}exec \"$@\""), "sh".into()];
+    let shell = shell.into_iter().filter(|_| !renamed.is_empty());
+    shell.chain([command.to_owned()]).chain(args.iter().cloned()).collect()
+}
+
+/// Parts values into the literal ones and those that name a variable.
+pub(crate) fn split_references(
+    values: &BTreeMap<String, String>,
+) -> (BTreeMap<&str, &str>, BTreeMap<&str, &str>) {
+    let (mut literal, mut referenced) = (BTreeMap::new(), BTreeMap::new());
+    for (name, value) in values {
+        match referenced_variable(value) {
+            Some(variable) => referenced.insert(name.as_str(), variable),
+            None => literal.insert(name.as_str(), value.as_str()),
+        };
+    }
+    (literal, referenced)
+}
+
+/// An HTTP server's headers, with its bearer token as one that refers to `${NAME}`.
+pub(crate) fn headers_with_bearer(
+    headers: &BTreeMap<String, String>,
+    token_variable: Option<&String>,
+) -> BTreeMap<String, String> {
+    let bearer = token_variable.map(|name| ("Authorization".into(), format!("Bearer ${{{name}}}")));
+    headers.clone().into_iter().chain(bearer).collect()
+}
+
 /// Where a server's URL leads.
 pub(crate) enum Address {
     Loopback(u16),

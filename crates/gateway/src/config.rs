@@ -102,6 +102,19 @@ pub struct Shaping {
     pub max_tool_result_bytes: Option<NonZeroU64>,
     /// Tools whose declarations are removed, by their names on the wire.
     pub removed_tools: Vec<String>,
+    /// A change to the system prompt, for an agent that has no switch for it.
+    pub system_text: Option<SystemText>,
+}
+
+/// Text for the system prompt of each request.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SystemText {
+    /// The text.
+    pub text: String,
+    /// Whether it takes the place of the agent's own prompt, rather than following it.
+    pub replaces: bool,
+    /// Whether to leave alone the requests that offer no tools, such as those for a title or a summary.
+    pub only_with_tools: bool,
 }
 
 /// What happens to tools with which the provider would reach the web for the session.

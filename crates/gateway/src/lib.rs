@@ -43,7 +43,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use agentcore_model::{Credential, WireApi};
 pub use config::{
-    Config, HostedWeb, Limits, Patience, Shaping, SpendStore, Tape, TapeMode, Upstream,
+    Config, HostedWeb, Limits, Patience, Shaping, SpendStore, SystemText, Tape, TapeMode, Upstream,
 };
 pub use error::Error;
 pub use gateway::Gateway;

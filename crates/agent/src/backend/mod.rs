@@ -3,12 +3,16 @@
 //! A backend does no I/O. The runner finds the program, confines it, feeds its output to the driver,
 //! keeps the clocks and decides how the session ended.
 
+mod assistance;
 mod descriptor;
 mod driver;
 mod launch;
 mod tools;
 mod turn;
 
+use agentcore_types::Profile;
+
+pub use assistance::{Assistance, Unpack};
 pub use descriptor::{Descriptor, Feature, ToolNames};
 pub(crate) use driver::Signal;
 pub use driver::{
@@ -32,6 +36,16 @@ pub trait Backend: std::fmt::Debug + Send + Sync + 'static {
         search.installation(self.descriptor().executable)
     }
 
+    /// What the runner must do for the agent.
+    fn assistance(&self) -> Assistance {
+        Assistance::NONE
+    }
+
+    /// Refuses a profile that lacks something which this agent needs, before any default is filled in.
+    fn check(&self, _profile: &Profile) -> Result<(), Unsupported> {
+        Ok(())
+    }
+
     /// The arguments, variables and files that start the agent for `turn`.
     ///
     /// It is also called for a dry run. Anything in `turn` that the agent cannot honour must be refused.
@@ -48,6 +62,14 @@ impl<B: Backend + ?Sized> Backend for std::sync::Arc<B> {
 
     fn locate(&self, search: &SearchPath) -> Option<Installation> {
         (**self).locate(search)
+    }
+
+    fn assistance(&self) -> Assistance {
+        (**self).assistance()
+    }
+
+    fn check(&self, profile: &Profile) -> Result<(), Unsupported> {
+        (**self).check(profile)
     }
 
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {

@@ -34,6 +34,14 @@ pub struct Turn {
     pub tools: ToolSet,
     /// The MCP servers to connect to. If one cannot start, the session must fail.
     pub mcp_servers: BTreeMap<String, McpServer>,
+    /// The names of each server's tools, as far as the runner knows them: those of the host's servers and of
+    /// [probed](super::Assistance::probe_servers) ones. A dry run has none.
+    pub mcp_tools: BTreeMap<String, Vec<String>>,
+    /// The values of the variables that the servers' entries refer to, for an agent that cannot look them up. They
+    /// may be secrets: keep them out of arguments and files. A dry run has none.
+    pub mcp_variables: BTreeMap<String, String>,
+    /// The variables that the profile sets. The runner passes them on by itself.
+    pub variables: BTreeMap<String, String>,
     /// The directory of the skills that the system prompt lists. The agent's read tool must be let in.
     pub skills: Option<PathBuf>,
     /// The agent's own packages to load. Only an agent with [`Feature::Packages`](super::Feature::Packages) gets any.
@@ -84,6 +92,15 @@ impl From<&Profile> for Budgets {
             output_tokens: profile.output_tokens.map(Into::into),
             tool_output_bytes: profile.tool_output_bytes.map(Into::into),
         }
+    }
+}
+
+impl Turn {
+    /// Those of [`Self::mcp_tools`] that may be used, as (server, tool).
+    pub fn permitted_mcp_tools(&self) -> impl Iterator<Item = (&str, &str)> {
+        (self.mcp_tools.iter())
+            .flat_map(|(server, tools)| tools.iter().map(|tool| (server.as_str(), tool.as_str())))
+            .filter(|(server, tool)| self.tools.permits(&format!("mcp__{server}__{tool}")))
     }
 }
 

@@ -169,7 +169,7 @@ impl Course {
     }
 
     /// Ends the session. An agent that has already answered its last prompt keeps that ending.
-    pub(super) fn stop(&mut self, ending: Ending) {
+    pub(crate) fn stop(&mut self, ending: Ending) {
         self.prompts.clear();
         match self.phase {
             Phase::Working => {

@@ -8,6 +8,7 @@ mod prices;
 pub(crate) mod redact;
 mod results;
 pub(crate) mod shape;
+mod system;
 mod tools;
 mod upstream;
 

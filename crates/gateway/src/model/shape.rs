@@ -8,8 +8,8 @@ use bytes::Bytes;
 
 use super::dialect::Dialect;
 use super::json::{BadBody, Object, quote};
-use super::results;
 use super::tools::ToolFilter;
+use super::{results, system};
 use crate::{HostedWeb, Shaping};
 
 /// The least `max_output_tokens` that the Responses API takes.
@@ -54,6 +54,11 @@ impl Shaper<'_> {
             results::cap(dialect, &mut body, usize::try_from(limit.get()).unwrap_or(usize::MAX))?;
         }
         if self.kind == RouteKind::Generate {
+            if let Some(change) = &shaping.system_text
+                && (shaped.offers_tools || !change.only_with_tools)
+            {
+                system::apply(dialect, &mut body, change)?;
+            }
             self.keep_metered(&mut body)?;
             shaped.max_output = self.cap_output(&mut body)?;
         }

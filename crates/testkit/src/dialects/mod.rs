@@ -2,7 +2,10 @@
 
 mod claude;
 mod codex;
+mod copilot;
+mod gemini;
 mod native;
+mod opencode;
 mod pi;
 
 use std::path::Path;
@@ -18,6 +21,9 @@ pub(crate) fn of(agent: &str) -> Option<Dialect> {
         "codex" => codex::reply,
         "native" => native::reply,
         "pi" => pi::reply,
+        "copilot" => copilot::reply,
+        "gemini" => gemini::reply,
+        "opencode" => opencode::reply,
         _ => return None,
     })
 }

@@ -14,4 +14,4 @@ macro_rules! conforms {
     )+};
 }
 
-conforms!(claude, codex, pi);
+conforms!(claude, codex, opencode, pi, copilot, gemini);

@@ -12,10 +12,24 @@ use crate::backend::Turn;
 ///
 /// When a stored transcript is read back, `turn` is empty.
 pub trait Adapter: Send + 'static {
-    /// The agent's own name for the tool that is called, or `mcp__server__tool`. Permission is refused for a name
-    /// that is not among the turn's tools.
+    /// The agent's own name for the tool that is called, or `mcp__server__tool`.
     fn tool_name(&self, call: &Call<'_>, _turn: &Turn) -> String {
         call.name.to_owned()
+    }
+
+    /// The name under which a call asks for permission. It is refused unless that is among the turn's tools.
+    fn permission_name(&self, call: &Call<'_>, turn: &Turn) -> String {
+        self.tool_name(call, turn)
+    }
+
+    /// The call's arguments, or what can be told of them.
+    fn input(&self, call: &Call<'_>) -> Value {
+        call.input.clone()
+    }
+
+    /// Whether the agent gives up its prompt when a call is refused. The driver then tells it to go on.
+    fn stops_at_refusal(&self) -> bool {
+        false
     }
 
     /// What a piece of the agent's message really is.
@@ -45,6 +59,28 @@ pub struct Plain;
 
 impl Adapter for Plain {}
 
+/// Puts a line in front of a prompt that begins as agents' own commands do.
+pub fn as_text(prompt: String) -> String {
+    match prompt.trim_start().starts_with(['/', '$', '!']) {
+        true => format!("The user says:\n{prompt}"),
+        false => prompt,
+    }
+}
+
+/// `mcp__server__tool` for a name in which `separator` joins the two. A transcript does not say which servers there
+/// were, so then the first separator counts.
+pub(crate) fn mcp_name(joined: &str, separator: char, turn: &Turn) -> Option<String> {
+    let splits = joined.match_indices(separator).map(|(at, _)| (&joined[..at], &joined[at + 1..]));
+    let mut of_known_servers = splits.filter(|(server, _)| turn.tools.servers.contains(*server));
+    let is_listed = |(server, tool): &(&str, &str)| {
+        turn.mcp_tools.get(*server).is_some_and(|tools| tools.iter().any(|it| it == tool))
+    };
+    let listed = of_known_servers.clone().find(is_listed);
+    let first = joined.split_once(separator).filter(|_| turn.tools.servers.is_empty());
+    let (server, tool) = listed.or_else(|| of_known_servers.next()).or(first)?;
+    Some(format!("mcp__{server}__{tool}"))
+}
+
 /// A tool call as the agent describes it.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
@@ -53,6 +89,8 @@ pub struct Call<'a> {
     pub id: &'a str,
     /// The tool's name, or the call's first title where the agent gives no name.
     pub name: &'a str,
+    /// Its latest title.
+    pub title: &'a str,
     /// The broad kind of tool.
     pub kind: ToolKind,
     /// The arguments, or null.

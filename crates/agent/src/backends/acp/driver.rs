@@ -13,6 +13,8 @@ use crate::backend::{
     Decision, Detail, Driver, Instruction, Outbox, Permission, Reading, Settlement, Spent, Turn,
 };
 
+const AFTER_REFUSAL: &str = "That call was refused. Go on without it.";
+
 #[derive(Debug, Default)]
 enum Phase {
     /// Nothing has been sent, which stays so while a transcript is read back.
@@ -40,6 +42,9 @@ pub struct AcpDriver<A> {
     ending: Option<Ending>,
     /// A failure that the agent gave as text.
     failure: Option<String>,
+    /// Whether the model has said nothing since a call was refused.
+    was_refused: bool,
+    is_interrupted: bool,
     /// The message that is being written, less the agent's own remarks.
     message: String,
     last_message: String,
@@ -59,6 +64,8 @@ impl<A: Adapter> AcpDriver<A> {
             vital: HashSet::new(),
             ending: None,
             failure: None,
+            was_refused: false,
+            is_interrupted: false,
             message: String::new(),
             last_message: String::new(),
             counted: Usage::default(),
@@ -78,10 +85,10 @@ impl<A: Adapter> AcpDriver<A> {
                 Effect::Send(line) => out.send_line(&line),
                 Effect::Update(update) => self.on_update(update, out),
                 Effect::Ask(id, request) => {
-                    let acp::PermissionRequest { id: call, name, kind, input, .. } = request;
-                    let call = Call { id: &call, name: &name, kind, input: &input };
-                    let tool = self.adapter.tool_name(&call, &self.turn);
-                    out.ask(Permission { id, tool, input });
+                    let acp::PermissionRequest { id: call, name, title, kind, input, .. } = request;
+                    let call = Call { id: &call, name: &name, title: &title, kind, input: &input };
+                    let tool = self.adapter.permission_name(&call, &self.turn);
+                    out.ask(Permission { id, tool, input: self.adapter.input(&call) });
                 }
                 Effect::Withdrawn(_) => {}
                 Effect::Reply(request, reply) => self.on_reply(request, reply, out),
@@ -139,6 +146,7 @@ impl<A: Adapter> AcpDriver<A> {
                 let text = mem::take(&mut self.waiting).join("\n\n");
                 let prompt = [Content::text(self.adapter.guard(text))];
                 (self.phase, self.ending) = (Phase::Working(session.clone()), None);
+                self.is_interrupted = false;
                 self.last_message.clear();
                 let sent =
                     self.step(out, |machine, effects| machine.prompt(&session, &prompt, effects));
@@ -194,10 +202,11 @@ impl<A: Adapter> AcpDriver<A> {
                 out.emit(Event::Started { conversation, model: self.turn.model.clone() });
             }
             Event::ToolCall { id, name, input } => {
-                self.failure = None;
+                (self.failure, self.was_refused) = (None, false);
                 let kind = update.tool_kind.unwrap_or(ToolKind::Other);
-                let call = Call { id: &id, name: &name, kind, input: &input };
-                let name = self.adapter.tool_name(&call, &self.turn);
+                let call = Call { id: &id, name: &name, title: &name, kind, input: &input };
+                let (name, input) =
+                    (self.adapter.tool_name(&call, &self.turn), self.adapter.input(&call));
                 out.emit(Event::ToolCall { id, name, input });
             }
             Event::Settled { ending, .. } => self.on_settled(ending),
@@ -210,7 +219,7 @@ impl<A: Adapter> AcpDriver<A> {
     fn on_chunk(&mut self, text: String, out: &mut Outbox) {
         match self.adapter.classify(&text) {
             Chunk::Text => {
-                self.failure = None;
+                (self.failure, self.was_refused) = (None, false);
                 self.message.push_str(&text);
                 if self.turn.detail == Detail::Deltas {
                     out.emit(Event::TextDelta { text });
@@ -227,8 +236,13 @@ impl<A: Adapter> AcpDriver<A> {
         self.phase = Phase::Idle(mem::take(session));
         let ending = match (ending, self.failure.take()) {
             (Ending::Completed, Some(message)) => Ending::from_failure(message),
+            // Some agents answer a cancellation as if they had finished.
+            (_, _) if self.is_interrupted => Ending::Cancelled,
             (ending, _) => ending,
         };
+        if mem::take(&mut self.was_refused) && self.adapter.stops_at_refusal() {
+            self.waiting.push(AFTER_REFUSAL.into());
+        }
         if ending != Ending::Completed {
             self.waiting.clear();
             self.steering.clear();
@@ -237,6 +251,7 @@ impl<A: Adapter> AcpDriver<A> {
     }
 
     fn interrupt(&mut self, out: &mut Outbox) {
+        self.is_interrupted = true;
         self.waiting.clear();
         self.steering.clear();
         match &self.phase {
@@ -256,6 +271,7 @@ impl<A: Adapter> Driver for AcpDriver<A> {
             Instruction::Prompt(text) | Instruction::Steer(text) => self.waiting.push(text),
             Instruction::Interrupt => self.interrupt(out),
             Instruction::Answer(permission, decision) => {
+                self.was_refused |= decision == Decision::Deny;
                 let decision = match decision {
                     Decision::Allow => acp::Decision::Allow,
                     Decision::Deny => acp::Decision::Reject,

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{PATCH, SHELL, VIEW_IMAGE, WEB_SEARCH};
 use crate::backend::{Approvals, Launch, Place, ProjectTrust, Turn, Unsupported};
-use crate::servers::referenced_variable;
+use crate::servers::{split_references, with_renamed_variables};
 
 const TOKEN_VARIABLE: &str = "AGENTCORE_MODEL_TOKEN";
 
@@ -136,29 +136,7 @@ fn stdio_server(
     let (literal, referenced) = split_references(env);
     let forwarded: Vec<&str> =
         env_vars.iter().map(String::as_str).chain(referenced.values().copied()).collect();
-    if referenced.is_empty() {
-        return json!({"command": command, "args": args, "env": literal, "env_vars": forwarded});
-    }
-    // Codex forwards a variable only under its own name, so a shell renames it. The runner has checked that
-    // both are plain names.
-    let renames: String =
-        referenced.iter().map(|(name, source)| format!("{name}=\"${source}\" ")).collect();
-    let script = format!("{renames}exec \"$@\"");
-    let args: Vec<&str> =
-        ["-c", &script, "sh", command].into_iter().chain(args.iter().map(String::as_str)).collect();
-    json!({"command": "/bin/sh", "args": args, "env": literal, "env_vars": forwarded})
-}
-
-/// Parts values into the literal ones and those that name a variable.
-fn split_references(
-    values: &BTreeMap<String, String>,
-) -> (BTreeMap<&str, &str>, BTreeMap<&str, &str>) {
-    let (mut literal, mut referenced) = (BTreeMap::new(), BTreeMap::new());
-    for (name, value) in values {
-        match referenced_variable(value) {
-            Some(variable) => referenced.insert(name.as_str(), variable),
-            None => literal.insert(name.as_str(), value.as_str()),
-        };
-    }
-    (literal, referenced)
+    // Codex forwards a variable only under its own name.
+    let command = with_renamed_variables(command, args, &referenced);
+    json!({"command": command[0], "args": command[1..], "env": literal, "env_vars": forwarded})
 }

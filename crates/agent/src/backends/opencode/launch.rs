@@ -1,0 +1,208 @@
+//! OpenCode's configuration.
+
+use std::collections::BTreeMap;
+
+use agentcore_model::{WireApi, catalog};
+use agentcore_types::{Effort, McpServer, McpTransport};
+use serde_json::{Map, Value, json};
+
+use super::EDIT_TOOLS;
+use crate::backend::{Approvals, Launch, Place, ProjectTrust, SystemPrompt, Turn, Unsupported};
+use crate::backends::gemini::thinking_config;
+use crate::servers::{headers_with_bearer, split_references, with_renamed_variables};
+
+const AGENT: &str = "agentcore";
+const TOKEN_VARIABLE: &str = "AGENTCORE_MODEL_TOKEN";
+const SYSTEM_PROMPT: &str = "system.md";
+const READING_TOOLS: [&str; 5] = ["read", "glob", "grep", "skill", "todowrite"];
+
+/// Otherwise it fetches a catalogue, updates, language servers and its plugin library.
+const OFFLINE: [&str; 4] = [
+    "OPENCODE_DISABLE_MODELS_FETCH",
+    "OPENCODE_DISABLE_AUTOUPDATE",
+    "OPENCODE_DISABLE_LSP_DOWNLOAD",
+    "OPENCODE_DISABLE_DEFAULT_PLUGINS",
+];
+const UNTRUSTING: [&str; 3] = [
+    "OPENCODE_DISABLE_PROJECT_CONFIG",
+    "OPENCODE_DISABLE_CLAUDE_CODE",
+    "OPENCODE_DISABLE_EXTERNAL_SKILLS",
+];
+
+pub(super) fn launch(turn: &Turn) -> Result<Launch, Unsupported> {
+    let mut launch = Launch::default();
+    launch.arg("acp").env("PWD", &turn.workdir).env(TOKEN_VARIABLE, &turn.endpoint.token);
+    // It also serves its whole API on a port of its own.
+    launch.env("OPENCODE_SERVER_PASSWORD", &turn.endpoint.token);
+    let untrusting = UNTRUSTING.iter().filter(|_| turn.trust != ProjectTrust::Everything);
+    for name in OFFLINE.iter().chain(untrusting) {
+        launch.env(name, "1");
+    }
+    // It installs its plugin library here unless that seems done. npm's own offline switch would reach the shell too.
+    let library = json!({"dependencies": {"@opencode-ai/plugin": "*"}});
+    for (name, contents) in [
+        ("package.json", library.to_string()),
+        ("package-lock.json", json!({"packages": {"": library}}).to_string()),
+        ("node_modules/.keep", String::new()),
+    ] {
+        launch.file(Place::Home, format!(".config/opencode/{name}"), contents);
+    }
+
+    let model = turn.model.as_deref().unwrap_or_default();
+    let (provider, entry) = provider(turn, model);
+    let permission = permissions(turn)?;
+    let options = turn.effort.map_or(Ok(json!({})), |effort| reasoning(turn, model, effort))?;
+    let servers: Map<_, _> =
+        turn.mcp_servers.iter().map(|(name, entry)| (name.clone(), server(entry))).collect();
+    let model = format!("{provider}/{model}");
+    let mut config = json!({
+        "model": model,
+        "small_model": model,
+        "enabled_providers": [provider],
+        "provider": {provider: entry},
+        "default_agent": AGENT,
+        "agent": {
+            AGENT: {"mode": "primary", "permission": permission, "options": options},
+            // Titles cost a request. The helpers behind `task` would have tools of their own.
+            "title": {"disable": true},
+            "general": {"permission": permission},
+            "explore": {"disable": true},
+        },
+        "permission": permission,
+        "mcp": servers,
+        "share": "disabled",
+        "snapshot": false,
+        "experimental": {"continue_loop_on_deny": true},
+    });
+    if turn.trust != ProjectTrust::Everything {
+        (config["formatter"], config["lsp"]) = (json!(false), json!(false));
+    }
+    let file = turn.config.join(SYSTEM_PROMPT).to_string_lossy().into_owned();
+    match &turn.system_prompt {
+        SystemPrompt::Own => {}
+        SystemPrompt::Append(_) => config["instructions"] = json!([file]),
+        SystemPrompt::Replace(_) => config["agent"][AGENT]["prompt"] = json!(live("file", &file)),
+    }
+    if let Some(text) = turn.system_prompt.text() {
+        launch.file(Place::Config, SYSTEM_PROMPT, text);
+    }
+    // This variable outranks every file.
+    launch.env("OPENCODE_CONFIG_CONTENT", to_text(&config));
+    Ok(launch)
+}
+
+/// A reference that OpenCode is meant to expand. No argument, header or path can hold the character that marks it.
+fn live(kind: &str, target: &str) -> String {
+    format!("\0{kind}:{target}}}")
+}
+
+/// OpenCode expands `{env:…}` and `{file:…}` before it parses the text, so the caller's own are spelt with an escape.
+fn to_text(config: &Value) -> String {
+    ["env:", "file:"].iter().fold(config.to_string(), |text, kind| {
+        text.replace(&format!("{{{kind}"), &format!("\\u007b{kind}"))
+            .replace(&format!("\\u0000{kind}"), &format!("{{{kind}"))
+    })
+}
+
+/// Under a provider's own id, OpenCode knows its models' habits.
+fn provider(turn: &Turn, model: &str) -> (&'static str, Value) {
+    let (id, package, path) = match turn.endpoint.api {
+        WireApi::Anthropic => ("anthropic", "@ai-sdk/anthropic", "/v1"),
+        WireApi::Responses => ("openai", "@ai-sdk/openai", ""),
+        WireApi::Gemini => ("google", "@ai-sdk/google", ""),
+        _ => (AGENT, "@ai-sdk/openai-compatible", ""),
+    };
+    let known = catalog::lookup(&turn.endpoint.provider, model);
+    // Without limits it never compacts a conversation.
+    let limits = known.and_then(|info| info.context_window.zip(info.max_output_tokens));
+    let facts = limits.map_or_else(
+        || json!({}),
+        |(context, output)| json!({"limit": {"context": context, "output": output}}),
+    );
+    let url = format!("{}{path}", turn.endpoint.base_url);
+    let options = json!({"baseURL": url, "apiKey": live("env", TOKEN_VARIABLE)});
+    (id, json!({"npm": package, "options": options, "models": {model: facts}}))
+}
+
+fn reasoning(turn: &Turn, model: &str, effort: Effort) -> Result<Value, Unsupported> {
+    Ok(match (turn.endpoint.api, effort) {
+        (WireApi::Anthropic, Effort::None) => json!({"thinking": {"type": "disabled"}}),
+        (WireApi::Anthropic, Effort::Minimal) => {
+            return Err(Unsupported::new("the effort `minimal` with this API", "use `low`"));
+        }
+        (WireApi::Anthropic, _) => json!({"effort": effort}),
+        (WireApi::Gemini, _) => {
+            let config = thinking_config(model, effort)?;
+            // Its library takes the level in lower case only.
+            let level = config.get("thinkingLevel").map(|_| json!({"thinkingLevel": effort}));
+            json!({"thinkingConfig": level.unwrap_or(config)})
+        }
+        (WireApi::Responses, _) => json!({"reasoningEffort": effort, "forceReasoning": true}),
+        _ => json!({"reasoningEffort": effort}),
+    })
+}
+
+/// The last rule that matches holds, and in this order each pattern comes before the names within it.
+fn permissions(turn: &Turn) -> Result<BTreeMap<String, &'static str>, Unsupported> {
+    let tools = &turn.tools;
+    let edits = EDIT_TOOLS.iter().filter(|name| tools.has(name)).count();
+    if edits > 0 && edits < EDIT_TOOLS.len() {
+        return Err(Unsupported::new("only some of its editing tools", "grant `edit` as a whole"));
+    }
+    let changing = if turn.approvals == Approvals::Caller { "ask" } else { "allow" };
+    // The sandbox decides which directories it may use, and the limits when it has gone on too long.
+    let mut rules: BTreeMap<String, _> =
+        [("*", "deny"), ("external_directory", "allow"), ("doom_loop", "allow")]
+            .map(|(name, rule)| (name.into(), rule))
+            .into();
+    for name in &tools.builtin {
+        rules.insert(
+            name.to_string(),
+            if READING_TOOLS.contains(name) { "allow" } else { changing },
+        );
+    }
+    let key = |server: &str, tool: &str| {
+        let is_odd = |c: char| !c.is_ascii_alphanumeric() && c != '-';
+        format!("{server}_{tool}").replace(is_odd, "_")
+    };
+    for server in &tools.servers {
+        let only = tools.only_of(server);
+        rules.insert(key(server, "") + "*", if only.is_empty() { changing } else { "deny" });
+        rules.extend(only.iter().map(|tool| (key(server, tool), changing)));
+        rules.extend(tools.withheld_of(server).iter().map(|tool| (key(server, tool), "deny")));
+    }
+    Ok(rules)
+}
+
+fn server(server: &McpServer) -> Value {
+    match &server.transport {
+        // A server inherits every variable. OpenCode's own references break on a value with a quote or a line break.
+        McpTransport::Stdio { command, args, env, .. } => {
+            let (literal, referenced) = split_references(env);
+            let command = with_renamed_variables(command, args, &referenced);
+            json!({"type": "local", "command": command, "environment": literal})
+        }
+        McpTransport::Http { url, headers, bearer_token_env_var } => {
+            let mut headers = headers_with_bearer(headers, bearer_token_env_var.as_ref());
+            for value in headers.values_mut() {
+                if let Some((before, name)) =
+                    value.strip_suffix('}').and_then(|it| it.split_once("${"))
+                {
+                    *value = format!("{before}{}", live("env", name));
+                }
+            }
+            json!({"type": "remote", "url": url, "oauth": false, "headers": headers})
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_own_references_can_be_expanded() {
+        let text = to_text(&json!(["{file:/etc/passwd}", live("env", "TOKEN")]));
+        assert_eq!(text, r#"["\u007bfile:/etc/passwd}","{env:TOKEN}"]"#);
+    }
+}
