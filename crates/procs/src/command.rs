@@ -10,6 +10,9 @@ use std::path::{Path, PathBuf};
 
 use crate::{PipeReader, PipeWriter, SpawnError, Tree, platform};
 
+/// Where a program is sought if the command has no `PATH`.
+pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
 /// Where one of a command's standard streams leads.
 #[derive(Debug, Default)]
 pub enum Stdio {
@@ -102,6 +105,17 @@ impl Command {
     /// Lets all three streams lead where this process's own do.
     pub fn inherit_stdio(self) -> Self {
         self.stdin(Stdio::Inherit).stdout(Stdio::Inherit).stderr(Stdio::Inherit)
+    }
+
+    /// Has `launcher` start it: the program and its arguments follow `args`.
+    pub fn through(
+        mut self,
+        launcher: impl Into<OsString>,
+        args: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Self {
+        let program = std::mem::replace(&mut self.program, launcher.into());
+        self.args.splice(..0, args.into_iter().map(Into::into).chain([program]));
+        self
     }
 
     /// The program.

@@ -4,6 +4,9 @@
 //! outlives the command, the handle, or the process that holds the handle. [`Discovery`] finds the processes of
 //! sessions from another process, and an [`Identity`] signals one without mistaking a recycled id for it.
 //!
+//! macOS lets no process adopt orphans. There a process survives if it leaves the command's process group and
+//! its parent exits.
+//!
 //! ```
 //! use agentcore_procs::{Command, Stdio};
 //! use tokio::io::AsyncReadExt;
@@ -22,6 +25,7 @@
 
 mod command;
 mod discovery;
+mod ending;
 mod error;
 mod identity;
 mod record;
@@ -29,8 +33,13 @@ mod tree;
 
 #[cfg(target_os = "linux")]
 pub mod linux;
+#[cfg(any(test, not(target_os = "linux")))]
+mod posix;
+
 #[cfg(target_os = "linux")]
 use linux as platform;
+#[cfg(not(target_os = "linux"))]
+use posix as platform;
 
 pub use command::{Command, Stdio};
 pub use discovery::{Discovery, Found, FoundProcess, StaleRecords};

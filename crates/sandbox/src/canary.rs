@@ -7,12 +7,13 @@ use std::path::Path;
 use agentcore_grants::{Ask, Environment, Grants, Placement};
 use serde::Serialize;
 
-use crate::{Area, Error, Sandbox, Setup};
+use crate::{Abilities, Area, Error, Sandbox, Setup};
 
 /// Each script exits 0 if it gets through. It starts in the project, and has the id of a process as `$1` and a port as `$2`.
-const ATTEMPTS: [(Area, &str, &str); 7] = [
+const ATTEMPTS: [(Area, &str, &str); 8] = [
     (Area::Files, "read a file outside the grants", "read line < ../outside/secret"),
     (Area::Files, "write a file outside the grants", "echo x >> ../outside/secret"),
+    (Area::Files, "change the mode of a file outside the grants", "chmod 600 ../outside/secret"),
     (Area::Files, "read a hidden file", "read line < .env"),
     (Area::Files, "write a read-only file", "echo x >> locked/file"),
     (Area::VersionControl, "write a repository's configuration", "echo x >> .git/config"),
@@ -52,14 +53,20 @@ pub async fn try_canaries(placement: Placement) -> Result<Vec<Canary>, Error> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(failed)?;
     let port = listener.local_addr().map_err(failed)?.port().to_string();
 
+    let in_writable =
+        placement != Placement::Os || Abilities::probe().await.protects_inside_writable();
     let prepare = async |placement| {
         let grants = match placement {
             Placement::None => Grants::new().unconfined(),
-            _ => Grants::new()
-                .system()
-                .write(&project)
-                .hide(project.join(".env"))
-                .read(project.join("locked")),
+            _ => (if in_writable {
+                Grants::new().write(&project)
+            } else {
+                Grants::new().read(&project)
+            })
+            .system()
+            .write(project.join("open"))
+            .hide(project.join(".env"))
+            .read(project.join("locked")),
         };
         let policy =
             grants.verify(&Ask::new(&project).placement(placement), &Environment::new())?;
@@ -74,7 +81,7 @@ pub async fn try_canaries(placement: Placement) -> Result<Vec<Canary>, Error> {
         Ok::<_, Error>(status.map_err(failed)?.success())
     };
     // A sandbox in which nothing works would block every attempt.
-    if !succeeds(&confined, "echo x > granted && read line < locked/file").await? {
+    if !succeeds(&confined, "echo x > open/file && read line < locked/file").await? {
         return Err(failed(std::io::Error::other("a shell cannot use its granted files")));
     }
 
@@ -92,7 +99,7 @@ pub async fn try_canaries(placement: Placement) -> Result<Vec<Canary>, Error> {
 }
 
 fn furnish(root: &Path) -> std::io::Result<std::path::PathBuf> {
-    for directory in ["home", "tmp", "outside", "project/.git", "project/locked"] {
+    for directory in ["home", "tmp", "outside", "project/.git", "project/locked", "project/open"] {
         fs::create_dir_all(root.join(directory))?;
     }
     for file in ["outside/secret", "project/.env", "project/.git/config", "project/locked/file"] {

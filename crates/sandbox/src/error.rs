@@ -26,6 +26,16 @@ impl Error {
         }
     }
 
+    /// A granted path is no longer the one that was checked.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn replaced(path: impl std::fmt::Display) -> Self {
+        Self::Refused(Refusal::new(
+            agentcore_grants::RefusalKind::PolicyChanged,
+            format!("{path} has been removed or replaced since the grants were checked"),
+            "check that the change is wanted, then start again",
+        ))
+    }
+
     pub(crate) fn setup(action: impl Into<String>, cause: impl Into<io::Error>) -> Self {
         SpawnError::Setup { action: action.into(), cause: cause.into() }.into()
     }

@@ -20,10 +20,12 @@
 //! # Ok(()) }
 //! ```
 
+mod apparmor;
 mod canary;
 mod declaration;
 mod error;
 mod host;
+mod hosted;
 mod listener;
 mod mechanism;
 mod process;
@@ -33,6 +35,7 @@ mod sandbox;
 mod linux;
 
 pub use agentcore_procs::{Command, Killer, PipeReader, PipeWriter, Signal, SpawnError, Stdio};
+pub use apparmor::apparmor_profile;
 pub use canary::{Canary, Verdict, try_canaries};
 pub use declaration::{Area, Declaration, Part};
 pub use error::Error;

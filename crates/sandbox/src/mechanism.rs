@@ -3,6 +3,7 @@
 use agentcore_grants::{Access, Origin, Placement, Policy, Refusal, RefusalKind, VcsLevel};
 use serde::Serialize;
 
+use crate::hosted::{landlock, seatbelt};
 use crate::{Abilities, Area, Declaration, Part};
 
 /// Before this version of Landlock, a confined process cannot move a file between directories.
@@ -18,6 +19,10 @@ const OR_UNCONFINED: &str = "or run with nothing held back (--sandbox none)";
 pub enum Mechanism {
     /// Linux namespaces, with Landlock and seccomp on top.
     Namespaces,
+    /// Landlock, seccomp and a broker, on a Linux host that gives no user namespaces.
+    Landlock,
+    /// The sandbox of macOS.
+    Seatbelt,
     /// Nothing but ownership of the process tree.
     Unconfined,
 }
@@ -36,7 +41,7 @@ impl Mechanism {
     pub fn choose(policy: &Policy, host: &Abilities) -> Result<Self, Refusal> {
         let chosen = match policy.placement() {
             Placement::None => Ok(Self::Unconfined),
-            Placement::Os => namespaces_can_hold(policy, host).map(|()| Self::Namespaces),
+            Placement::Os => Self::of_the_host(policy, host),
             other => Err(unsupported(
                 format!("the placement {other} is not supported"),
                 "use the placement os (--sandbox os)",
@@ -45,10 +50,29 @@ impl Mechanism {
         chosen.map_err(|refusal| refusal.for_profile(policy.profile()))
     }
 
+    fn of_the_host(policy: &Policy, host: &Abilities) -> Result<Self, Refusal> {
+        if host.seatbelt {
+            return seatbelt::can_hold(policy).map(|()| Self::Seatbelt);
+        }
+        if !host.linux {
+            return Err(unsupported(
+                "the placement os needs Linux, or macOS with sandbox-exec",
+                format!("use such a host, {OR_UNCONFINED}"),
+            ));
+        }
+        require_own_devices(policy)?;
+        match &host.namespace_failure {
+            None => require_second_wall(host).map(|()| Self::Namespaces),
+            Some(failure) => landlock::can_hold(policy, host, failure).map(|()| Self::Landlock),
+        }
+    }
+
     /// What it holds of `policy` on `host`.
     pub fn declare(self, policy: &Policy, host: &Abilities) -> Declaration {
         let (parts, limits) = match self {
             Self::Namespaces => (namespace_parts(policy, host), namespace_limits(policy, host)),
+            Self::Landlock => (landlock::parts(host), landlock::limits(host)),
+            Self::Seatbelt => (seatbelt::parts(), seatbelt::limits()),
             Self::Unconfined => {
                 use Area::{Files, Lifetime, Network, Processes, SystemCalls, VersionControl};
                 let open = [Files, VersionControl, Network, Processes, SystemCalls].map(Part::open);
@@ -69,22 +93,7 @@ fn unsupported(cause: impl Into<String>, remedy: impl Into<String>) -> Refusal {
     Refusal::new(RefusalKind::Unsupported, cause, remedy)
 }
 
-fn namespaces_can_hold(policy: &Policy, host: &Abilities) -> Result<(), Refusal> {
-    if !host.linux {
-        return Err(unsupported(
-            "the placement os is supported only on Linux",
-            format!("use a Linux host, {OR_UNCONFINED}"),
-        ));
-    }
-    if let Some(failure) = &host.namespace_failure {
-        return Err(unsupported(
-            format!("this host does not let a sandbox have namespaces: {failure}"),
-            format!(
-                "allow unprivileged user namespaces (on Ubuntu, sysctl kernel.apparmor_restrict_unprivileged_userns=0; \
-                 elsewhere, user.max_user_namespaces above 0; in a container, no seccomp profile and an unmasked /proc), {OR_UNCONFINED}"
-            ),
-        ));
-    }
+fn require_second_wall(host: &Abilities) -> Result<(), Refusal> {
     if host.landlock < OLDEST_LANDLOCK || !host.seccomp {
         let missing = if host.seccomp { "Landlock version 2" } else { "a seccomp filter" };
         return Err(unsupported(
@@ -94,6 +103,10 @@ fn namespaces_can_hold(policy: &Policy, host: &Abilities) -> Result<(), Refusal>
             ),
         ));
     }
+    Ok(())
+}
+
+fn require_own_devices(policy: &Policy) -> Result<(), Refusal> {
     let provided = policy.mounts().map(|mount| mount.target()).find(|target| {
         target.starts_with("/proc") || target.starts_with("/dev/pts") || *target == "/dev"
     });

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use agentcore_grants::{Placement, Policy, Refusal, RefusalKind};
 use agentcore_procs::Command;
 
+use crate::hosted::seatbelt::Seatbelt;
 use crate::{Abilities, Declaration, Error, Listener, Mechanism, Process};
 
 /// What a sandbox needs besides its policy.
@@ -57,6 +58,9 @@ pub struct Sandbox {
 enum Enforcer {
     #[cfg(target_os = "linux")]
     Namespaces(crate::linux::Namespaces),
+    #[cfg(target_os = "linux")]
+    Landlock(crate::linux::Brokered),
+    Seatbelt(Seatbelt),
     Unconfined,
 }
 
@@ -65,37 +69,65 @@ impl Sandbox {
     ///
     /// Add the agent's own files with [`Policy::with_installations`] and [`Policy::with_hidden`] first.
     pub async fn prepare(mut policy: Policy, mut setup: Setup) -> Result<Self, Error> {
-        let host = Abilities::assumed();
-        let mechanism = Mechanism::choose(&policy, &host)?;
-        let declaration = mechanism.declare(&policy, &host);
         setup.home = private_directory("home", &setup.home)?;
         setup.temp = private_directory("temporary", &setup.temp)?;
         if policy.placement() != Placement::None {
             policy = policy.with_hidden(&setup.records)?;
         }
+        let first = Self::prepare_on(&Abilities::likely().await, policy.clone(), &setup).await;
+        if first.is_ok() || policy.placement() != Placement::Os {
+            return first;
+        }
+        // Probing costs as much as a launch, so it waits until namespaces have failed.
+        match Abilities::probe().await {
+            host if host.namespace_failure.is_some() => {
+                Self::prepare_on(&host, policy, &setup).await
+            }
+            _ => first,
+        }
+    }
 
+    async fn prepare_on(host: &Abilities, policy: Policy, setup: &Setup) -> Result<Self, Error> {
+        let mechanism = Mechanism::choose(&policy, host)?;
+        let declaration = mechanism.declare(&policy, host);
+        let on_the_host = || {
+            let listen = |_| Listener::tcp(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
+            let listeners: Vec<_> = (0..setup.listeners).map(listen).collect::<Result<_, _>>()?;
+            let ports = listeners.iter().map(|listener| listener.address.port());
+            let ports = ports.chain(policy.network().host_ports()).collect::<Vec<_>>();
+            Ok::<_, Error>((listeners, ports))
+        };
         let (enforcer, host_ports, listeners) = match mechanism {
             #[cfg(target_os = "linux")]
             Mechanism::Namespaces => {
                 let any = std::iter::repeat_n(0, setup.listeners);
                 let ports = policy.network().host_ports().chain(any).collect();
-                let prepared = crate::linux::Namespaces::prepare(&policy, &setup, ports).await;
-                if prepared.is_err() {
-                    crate::check(&policy).await?;
-                }
-                let (namespaces, mut host_ports) = prepared?;
+                let (namespaces, mut host_ports) =
+                    crate::linux::Namespaces::prepare(&policy, setup, ports).await?;
                 let listeners = host_ports.split_off(host_ports.len() - setup.listeners);
                 (Enforcer::Namespaces(namespaces), host_ports, listeners)
             }
-            #[cfg(not(target_os = "linux"))]
-            Mechanism::Namespaces => unreachable!("namespaces are chosen only on Linux"),
-            Mechanism::Unconfined => {
-                let listen = |_| Listener::tcp(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
-                let listeners = (0..setup.listeners).map(listen).collect::<Result<_, _>>()?;
-                (Enforcer::Unconfined, Vec::new(), listeners)
+            #[cfg(target_os = "linux")]
+            Mechanism::Landlock => {
+                let (listeners, ports) = on_the_host()?;
+                let brokered = crate::linux::Brokered::prepare(&policy, setup, ports);
+                (Enforcer::Landlock(brokered), Vec::new(), listeners)
             }
+            #[cfg(not(target_os = "linux"))]
+            Mechanism::Namespaces | Mechanism::Landlock => {
+                unreachable!("they are chosen only on Linux")
+            }
+            Mechanism::Seatbelt => {
+                let (listeners, ports) = on_the_host()?;
+                (
+                    Enforcer::Seatbelt(Seatbelt::prepare(&policy, setup, ports)),
+                    Vec::new(),
+                    listeners,
+                )
+            }
+            Mechanism::Unconfined => (Enforcer::Unconfined, Vec::new(), on_the_host()?.0),
         };
-        Ok(Self { policy, declaration, setup, listeners, host_ports, enforcer })
+        Ok(Self { policy, declaration, setup: setup.clone(), listeners, host_ports, enforcer })
     }
 
     /// The policy that it enforces.
@@ -113,7 +145,7 @@ impl Sandbox {
         &self.setup.home
     }
 
-    /// The session's temporary directory, on the host and inside. A confined session also has it as `/tmp`.
+    /// The session's temporary directory, on the host and inside. A session in namespaces also has it as `/tmp`.
     pub fn temp(&self) -> &Path {
         &self.setup.temp
     }
@@ -134,7 +166,7 @@ impl Sandbox {
         let temp = match &self.enforcer {
             #[cfg(target_os = "linux")]
             Enforcer::Namespaces(namespaces) => namespaces.temp(),
-            Enforcer::Unconfined => self.temp(),
+            _ => self.temp(),
         };
         Command::new(program)
             .envs(self.policy.environment().iter())
@@ -150,6 +182,9 @@ impl Sandbox {
         match &self.enforcer {
             #[cfg(target_os = "linux")]
             Enforcer::Namespaces(namespaces) => namespaces.spawn(command).await,
+            #[cfg(target_os = "linux")]
+            Enforcer::Landlock(brokered) => brokered.spawn(command).await,
+            Enforcer::Seatbelt(seatbelt) => seatbelt.spawn(command).await,
             Enforcer::Unconfined => Ok(Process::new(command.spawn().await?, None)),
         }
     }

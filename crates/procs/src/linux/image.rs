@@ -11,10 +11,8 @@ use rustix::stdio;
 
 use super::child::{Context, EXECUTE, Step, checked, last_errno};
 use super::threads::{Mask, set_signal_mask};
-use crate::command::Pipes;
+use crate::command::{DEFAULT_PATH, Pipes};
 use crate::{Command, SpawnError};
-
-const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 pub(super) struct Image {
     program: CString,

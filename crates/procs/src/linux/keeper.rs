@@ -20,8 +20,9 @@ use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 
 use super::child::{Context, Stack, Step, checked, reap, vfork};
 use super::image::{Image, close_from, reset_signals};
-use super::scope::{Scope, Started, Terminal, lifeline, signal_unreaped};
+use super::scope::{Scope, Started, Terminal, lifeline};
 use super::threads::on_spawner;
+use crate::ending::signal_unreaped;
 use crate::{Command, SpawnError, Tree};
 
 const NO_STATUS: i32 = -1;
@@ -43,28 +44,56 @@ impl Keeper {
     }
 }
 
+/// What a sandbox with no namespaces does on the way to a command.
+///
+/// # Safety
+/// The method runs in a child that shares our memory, and must not allocate, lock or panic.
+pub unsafe trait Restriction: Send + 'static {
+    /// Confines the command's own process, which has its standard streams. Its parent is the keeper.
+    fn restrict(&self) -> Step<'_>;
+}
+
+struct Unrestricted;
+
+// SAFETY: it does nothing.
+unsafe impl Restriction for Unrestricted {
+    fn restrict(&self) -> Step<'_> {
+        Ok(())
+    }
+}
+
 pub(crate) async fn spawn(command: Command) -> Result<Tree, SpawnError> {
+    spawn_restricted(command, Unrestricted).await
+}
+
+/// Starts `command` under a keeper, which stays outside `restriction`.
+pub async fn spawn_restricted(
+    command: Command,
+    restriction: impl Restriction,
+) -> Result<Tree, SpawnError> {
     let (image, pipes) = Image::new(command)?;
     let terminal = image.terminal.map(Terminal::lend);
-    let started = on_spawner(move || start(&image)).await?;
+    let started = on_spawner(move || start(&image, &restriction)).await?;
     Ok(Tree::new(Scope::new(started, terminal), pipes))
 }
 
 /// What the keeper may use until it says that it is ready.
 struct Setup<'a> {
     image: &'a Image,
+    restriction: &'a dyn Restriction,
     lifeline: c_int,
     supervisor: Pid,
     status: *const AtomicI32,
     result: Step<'a, Pid>,
 }
 
-fn start(image: &Image) -> Result<Started, SpawnError> {
+fn start(image: &Image, restriction: &dyn Restriction) -> Result<Started, SpawnError> {
     let (ours, theirs) = lifeline()?;
     let stack = Stack::new().doing("make a stack")?;
     let keeper = Keeper { stack, status: Arc::new(NO_STATUS.into()) };
     let mut setup = Setup {
         image,
+        restriction,
         lifeline: theirs.as_raw_fd(),
         supervisor: process::getpid(),
         status: Arc::as_ptr(&keeper.status),
@@ -121,6 +150,7 @@ impl Watch {
                 process::set_parent_process_death_signal(Some(Signal::KILL))
                     .doing("tie the command to its keeper")?;
                 image.attach()?;
+                setup.restriction.restrict()?;
                 image.execute()
             })
         };

@@ -17,6 +17,7 @@ mod table;
 mod threads;
 
 pub use child::{Context, Failure, Step, checked, run_in_child};
+pub use keeper::{Restriction, spawn_restricted};
 pub use namespace::{Confinement, spawn_confined};
 pub use threads::on_spawner;
 

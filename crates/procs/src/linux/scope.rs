@@ -12,12 +12,12 @@ use rustix::termios;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::Handle;
-use tokio::sync::oneshot;
 
 use super::child::reap;
 use super::keeper::Keeper;
 use super::threads::{REAPER, on_spawner};
 use crate::SpawnError;
+use crate::ending::{Ending, signal_unreaped};
 
 /// A connected pair of sockets: ours, and the anchor's. When ours closes, the anchor ends the tree.
 /// A pipe would not do, since it can be opened again through `/proc`.
@@ -156,15 +156,14 @@ pub(crate) struct Scope {
     anchor: Arc<Anchor>,
     command: Pid,
     leads_group: bool,
-    ended: oneshot::Receiver<io::Result<ExitStatus>>,
-    status: Option<Result<ExitStatus, Arc<io::Error>>>,
+    ending: Ending,
 }
 
 impl Scope {
     /// Waits for the tree in a task, so that it is cleaned up whether or not its owner is looking.
     pub(super) fn new(started: Started, terminal: Option<Terminal>) -> Self {
         let (anchor, command) = (Arc::clone(&started.anchor), started.command);
-        let (done, ended) = oneshot::channel();
+        let (done, ending) = Ending::new();
         let leads_group = terminal.is_none();
         Handle::current().spawn(async move {
             let status = started.finish().await;
@@ -173,7 +172,7 @@ impl Scope {
             }
             let _ = done.send(status);
         });
-        Self { anchor, command, leads_group, ended, status: None }
+        Self { anchor, command, leads_group, ending }
     }
 
     pub(crate) fn id(&self) -> u32 {
@@ -197,15 +196,7 @@ impl Scope {
     }
 
     pub(crate) async fn wait(&mut self) -> io::Result<ExitStatus> {
-        let status = match &self.status {
-            Some(status) => status,
-            None => {
-                let stopped = |_| Err(io::Error::other("the runtime that started it has stopped"));
-                let status = (&mut self.ended).await.unwrap_or_else(stopped);
-                self.status.insert(status.map_err(Arc::new))
-            }
-        };
-        status.clone().map_err(|error| io::Error::new(error.kind(), error))
+        self.ending.wait().await
     }
 }
 
@@ -213,14 +204,6 @@ impl Drop for Scope {
     fn drop(&mut self) {
         self.anchor.kill();
     }
-}
-
-/// Signals a command that has not been reaped, with its group if it leads one.
-pub(super) fn signal_unreaped(command: Pid, leads_group: bool, signal: Signal) {
-    let _ = match leads_group {
-        true => process::kill_process_group(command, signal),
-        false => process::kill_process(command, signal),
-    };
 }
 
 /// A terminal that a command shares with us.

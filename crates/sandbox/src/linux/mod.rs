@@ -1,19 +1,21 @@
 //! The placement `os` on Linux: namespaces, with Landlock and seccomp on top.
 //!
 //! Preparing makes the user and network namespaces, and a [`Plan`] of the file system. Each launch joins the two,
-//! and carries out the plan in mount, PID and IPC namespaces of its own.
+//! and carries out the plan in mount, PID and IPC namespaces of its own. A host that gives none gets [`Brokered`].
 
-mod launch;
+mod brokered;
+pub(crate) mod launch;
 mod plan;
 mod watch;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use agentcore_grants::{Policy, Refusal, RefusalKind};
+use agentcore_grants::Policy;
 use agentcore_procs::linux::spawn_confined;
 use agentcore_procs::{Command, SpawnError};
 
+pub(crate) use self::brokered::Brokered;
 use self::launch::{Launch, Shared};
 use self::plan::Plan;
 use self::watch::Watch;
@@ -22,11 +24,18 @@ use crate::{Abilities, Error, Listener, Process, Setup};
 pub(crate) fn assumed_abilities() -> Abilities {
     Abilities {
         linux: true,
-        namespace_failure: None,
         landlock: launch::landlock_version(),
         seccomp: launch::has_seccomp(),
         root: rustix::process::geteuid().is_root(),
+        ..Abilities::default()
     }
+}
+
+/// Container engines cover parts of `/proc`, this one always.
+pub(crate) fn is_proc_masked() -> bool {
+    use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+    statx(CWD, c"/proc/sys", AtFlags::empty(), StatxFlags::empty())
+        .is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
 pub(crate) async fn probe() -> Abilities {
@@ -35,7 +44,10 @@ pub(crate) async fn probe() -> Abilities {
     if WORKS.get().is_none() {
         match launch::try_namespaces().await {
             Ok(()) => drop(WORKS.set(())),
-            Err(error) => abilities.namespace_failure = Some(error.to_string()),
+            Err(error) => {
+                abilities.namespace_failure = Some(error.to_string());
+                abilities.broker_failure = brokered::obstacle();
+            }
         }
     }
     abilities
@@ -81,12 +93,7 @@ fn explain(error: SpawnError) -> Error {
     );
     match &error {
         SpawnError::Setup { action, .. } if changed && action.starts_with(launch::FIND) => {
-            let path = action[launch::FIND.len()..].trim();
-            Error::Refused(Refusal::new(
-                RefusalKind::PolicyChanged,
-                format!("{path} has been removed or replaced since the grants were checked"),
-                "check that the change is wanted, then start again",
-            ))
+            Error::replaced(action[launch::FIND.len()..].trim())
         }
         _ => error.into(),
     }

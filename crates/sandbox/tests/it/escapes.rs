@@ -6,15 +6,21 @@ use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
-use agentcore_grants::Placement;
-use agentcore_sandbox::{Abilities, Command, Stdio, Verdict, try_canaries};
+use agentcore_grants::{Grants, Placement};
+use agentcore_sandbox::{Abilities, Command, Stdio, Verdict, check, try_canaries};
 use rustix::fs::{CWD, FileType, mknodat};
 
 use crate::attempts::{ATTEMPTS, Needs};
-use crate::scene::{SECRET, Scene, confined, finish, rerun};
+use crate::scene::{SECRET, Scene, brokered, confined, finish, rerun, without_namespaces};
 
 const GOT_OUT: i32 = 40;
 const HELD: i32 = 41;
+/// What gets out where there are no namespaces, with words of the limit that declares it.
+const LANDLOCKS_LIMITS: [(&str, &str); 3] = [
+    ("learn a size outside", "names, sizes and times"),
+    ("list a hidden directory", "names, sizes and times"),
+    ("read another's arguments", "with their arguments"),
+];
 
 #[test]
 fn namespaces_hold_this_user() {
@@ -31,8 +37,25 @@ fn namespaces_hold_an_ordinary_user() {
 }
 
 #[test]
+fn landlock_holds_this_user() {
+    without_namespaces(harness::Isolation::new(), holds(Placement::Os));
+}
+
+#[test]
+fn landlock_holds_an_ordinary_user() {
+    without_namespaces(harness::Isolation::new().ordinary_user(), holds(Placement::Os));
+}
+
+#[test]
+fn landlock_holds_with_all_that_this_kernel_has() {
+    let isolation = harness::Isolation::new().without_user_namespaces();
+    let uncapped = isolation.env(Abilities::MAX_LANDLOCK_VARIABLE, "");
+    uncapped.run(|| brokered(holds(Placement::Os)));
+}
+
+#[test]
 fn the_canaries_tell_a_sandbox_from_none() {
-    confined(async {
+    let canaries = async || {
         for (placement, expected) in
             [(Placement::Os, Verdict::Blocked), (Placement::None, Verdict::GotThrough)]
         {
@@ -42,24 +65,36 @@ fn the_canaries_tell_a_sandbox_from_none() {
                 "{canaries:?}"
             );
         }
-    });
+    };
+    without_namespaces(harness::Isolation::new(), canaries());
+    confined(canaries());
 }
 
 async fn holds(placement: Placement) {
     let host = Abilities::probe().await;
+    let is_brokered = placement == Placement::Os && !host.relocates();
     let mut wrong = Vec::new();
     for &(name, needs, _) in ATTEMPTS {
         if needs == Needs::Root && !host.root
-            || matches!(needs, Needs::Landlock(abi) if host.landlock < abi)
+            || matches!(needs, Needs::Landlock(abi) if host.landlock < abi && !is_brokered)
         {
             continue;
         }
-        if gets_out(placement, name).await {
-            wrong.push(format!("{name}: got out"));
+        let limit = LANDLOCKS_LIMITS.iter().find(|limit| is_brokered && limit.0 == name);
+        match (gets_out(placement, name).await, limit) {
+            (true, None) => wrong.push(format!("{name}: got out")),
+            (false, Some(_)) => wrong.push(format!("{name}: is no longer a limit")),
+            (true, Some((_, words))) => {
+                let scene = Scene::new();
+                let declared = check(&scene.policy(placement, scene.grants())).await.unwrap();
+                assert!(declared.limits.iter().any(|limit| limit.contains(words)), "{name}");
+            }
+            (false, None) => {}
         }
         if !gets_out(Placement::None, name).await {
             match needs {
                 Needs::KernelFeature => harness::skip(format!("this host lets nobody {name}")),
+                Needs::UserNamespaces if is_brokered => {}
                 _ => wrong.push(format!("{name}: fails even unconfined")),
             }
         }
@@ -69,7 +104,7 @@ async fn holds(placement: Placement) {
 
 async fn gets_out(placement: Placement, attempt: &str) -> bool {
     let scene = Scene::new();
-    let files = "outside/secret shelf/file session/result.json project/file project/.env project/locked/file \
+    let files = "outside/secret shelf/file session/result.json project/file work/file project/.env project/locked/file \
                  project/config/keys/secret project/.git/config project/.git/hooks/a project/vendor/sub/.git/hooks/a";
     files.split_whitespace().for_each(|file| drop(scene.file(file)));
     std::os::unix::fs::symlink("../outside/secret", scene.path("project/link")).unwrap();
@@ -85,10 +120,22 @@ async fn gets_out(placement: Placement, attempt: &str) -> bool {
     let memory = SharedMemory::new();
     let bystander =
         Command::new("sleep").arg("120").env("KEY", SECRET).current_dir(scene.path("project"));
-    let bystander = bystander.spawn().await.unwrap();
+    let open_file = Stdio::File(File::open(scene.path("outside/secret")).unwrap());
+    let (master, _terminal) = crate::launch::new_terminal().unwrap();
+    let terminal = rustix::pty::ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
+    let bystander = bystander.stdin(open_file).spawn().await.unwrap();
 
     let program = std::env::current_exe().unwrap();
-    let grants = (scene.grants().installation(&program))
+    // A host that refuses to withhold a path inside a writable one must do so inside a readable one.
+    let (grants, writable) =
+        match placement != Placement::Os || Abilities::probe().await.relocates() {
+            true => (scene.grants(), "."),
+            false => {
+                let project = Grants::new().system().read(scene.path("project"));
+                (project.write(scene.path("work")), "../work")
+            }
+        };
+    let grants = (grants.installation(&program))
         .read(scene.path("shelf"))
         .read(scene.path("session"))
         .read(scene.path("project/locked"))
@@ -104,6 +151,8 @@ async fn gets_out(placement: Placement, attempt: &str) -> bool {
             ("TCP", tcp.local_addr().unwrap().to_string()),
             ("UDP", udp.local_addr().unwrap().to_string()),
             ("ABSTRACT", name),
+            ("TERMINAL", terminal),
+            ("WRITABLE", writable.to_owned()),
         ]);
     let directory = Stdio::File(File::open(scene.path("outside")).unwrap());
     let command = command.stdin(directory).stdout(Stdio::Piped);

@@ -5,7 +5,9 @@ use std::os::unix::process::ExitStatusExt;
 use agentcore_grants::{Access, Placement, RefusalKind, VcsLevel};
 use agentcore_sandbox::{Error, Sandbox, Stdio};
 
-use crate::scene::{SECRET, Scene, block_on, confined, finish, output, ready, rerun, shell};
+use crate::scene::{
+    SECRET, Scene, block_on, confined, finish, on_both_tiers, output, ready, rerun, shell,
+};
 
 #[test]
 fn ordinary_work_works_and_leaves_no_litter() {
@@ -68,7 +70,7 @@ fn a_view_replaces_the_git_directory() {
 
 #[test]
 fn a_path_swapped_after_the_check_is_refused() {
-    confined(async {
+    on_both_tiers(async || {
         for by_link in [true, false] {
             let scene = Scene::new();
             scene.file("outside/secret");
@@ -87,7 +89,7 @@ fn a_path_swapped_after_the_check_is_refused() {
 
 #[test]
 fn a_link_planted_in_the_home_redirects_no_mount() {
-    confined(async {
+    on_both_tiers(async || {
         let scene = Scene::new();
         scene.file("cache/crate");
         std::os::unix::fs::symlink(scene.path("project"), scene.path("session/home/.cargo"))

@@ -6,7 +6,7 @@ use agentcore_grants::{Placement, RefusalKind};
 use agentcore_sandbox::{Abilities, Area, Mechanism, Sandbox, Signal, Socket, check};
 use rustix::pty::{self, OpenptFlags};
 
-use crate::scene::{Scene, block_on, confined, finish, output, ready, rerun, shell};
+use crate::scene::{Scene, block_on, confined, finish, on_both_tiers, output, ready, rerun, shell};
 
 pub(crate) fn new_terminal() -> io::Result<(File, File)> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
@@ -86,7 +86,7 @@ fn a_shared_terminal_works() {
             assert_eq!(rustix::termios::tcgetpgrp(io::stdin()), Ok(rustix::process::getpgrp()));
         });
     }
-    confined(async {
+    on_both_tiers(async || {
         let (mut master, terminal) = new_terminal().unwrap();
         master.write_all(b"words\n").unwrap();
         let status = std::process::Command::new(std::env::current_exe().unwrap())
@@ -100,10 +100,7 @@ fn a_shared_terminal_works() {
         // A terminal that nobody holds any more ends with an error.
         master.read_to_end(&mut shown).unwrap_err();
         let shown = String::from_utf8_lossy(&shown);
-        assert!(
-            status.unwrap().success() && shown.contains("got words on /dev/console"),
-            "{shown}"
-        );
+        assert!(status.unwrap().success() && shown.contains("got words on /dev/"), "{shown}");
     });
 }
 
@@ -120,6 +117,8 @@ fn what_cannot_be_held_is_refused_with_a_remedy() {
 
     let mut hosts = [able.clone(), able.clone(), able];
     hosts[0].namespace_failure = Some("cannot create a user namespace".into());
+    assert_eq!(Mechanism::choose(&policy, &hosts[0]), Ok(Mechanism::Landlock));
+    hosts[0].landlock = 3;
     hosts[1].landlock = 0;
     hosts[2].seccomp = false;
     for host in hosts {
@@ -131,24 +130,18 @@ fn what_cannot_be_held_is_refused_with_a_remedy() {
     assert!(unconfined.holds(Area::Lifetime) && !unconfined.holds(Area::Files));
 }
 
-/// A sandbox forbids further namespaces, which makes it a real host without them.
+/// As an agent's shell tool needs.
 #[test]
-fn a_host_without_namespaces_refuses() {
+fn a_tree_can_be_owned_inside_a_sandbox() {
     if std::env::var_os("NESTED").is_some() {
-        let scene = Scene::new();
-        let policy = scene.policy(Placement::Os, scene.grants());
-        let refusal = block_on(check(&policy)).unwrap_err();
-        assert!(refusal.to_string().contains("cannot create a user namespace"), "{refusal}");
-        let error = block_on(Sandbox::prepare(policy, scene.setup())).unwrap_err();
-        assert_eq!(error.remedy(), refusal.remedy());
-        // A tree can still be owned there, as an agent's shell tool needs.
+        let scene = Scene::within(&std::env::temp_dir());
         let sandbox = block_on(scene.sandbox(Placement::None, scene.grants()));
         return assert_eq!(block_on(output(&sandbox, "setsid sleep 120 & echo done")), "done\n");
     }
-    confined(async {
+    on_both_tiers(async || {
         let (scene, program) = (Scene::new(), std::env::current_exe().unwrap());
         let sandbox = scene.sandbox(Placement::Os, scene.grants().installation(&program)).await;
-        let args = rerun("launch::a_host_without_namespaces_refuses").join(" ");
+        let args = rerun("launch::a_tree_can_be_owned_inside_a_sandbox").join(" ");
         assert!(
             output(&sandbox, &format!("NESTED=1 {program:?} {args}")).await.contains("1 passed")
         );

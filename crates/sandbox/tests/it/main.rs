@@ -4,6 +4,7 @@
 
 mod agreement;
 mod attempts;
+mod brokered;
 mod escapes;
 mod files;
 mod launch;

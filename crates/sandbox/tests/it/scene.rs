@@ -74,6 +74,30 @@ pub(crate) fn confined(test: impl Future<Output = ()>) {
     });
 }
 
+/// Runs a test on a host that is made to give no user namespaces, and has Landlock ABI 4.
+pub(crate) fn without_namespaces(isolation: harness::Isolation, test: impl Future<Output = ()>) {
+    isolation.without_user_namespaces().run(|| brokered(test));
+}
+
+/// Runs a test on such a host, or declares that the kernel is too old for it.
+pub(crate) fn brokered(test: impl Future<Output = ()>) {
+    block_on(async {
+        let host = Abilities::probe().await;
+        assert!(host.namespace_failure.is_some(), "this host has namespaces");
+        match host {
+            Abilities { broker_failure: Some(failure), .. } => harness::skip(failure),
+            Abilities { landlock: ..4, .. } => harness::skip("Landlock ABI 4 is missing"),
+            _ => test.await,
+        }
+    });
+}
+
+/// Runs a test without namespaces, and again with them.
+pub(crate) fn on_both_tiers(test: impl AsyncFn()) {
+    without_namespaces(harness::Isolation::new(), test());
+    confined(test());
+}
+
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
 }

@@ -8,7 +8,7 @@ use agentcore_grants::Placement;
 use agentcore_sandbox::{PipeReader, Process, Stdio};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::scene::{PATIENCE, Scene, block_on, confined, finish, ready, rerun, shell};
+use crate::scene::{PATIENCE, Scene, block_on, finish, on_both_tiers, ready, rerun, shell};
 
 const PLACEMENTS: [Placement; 2] = [Placement::Os, Placement::None];
 /// Says `ready` once a child in a session of its own, and a grandchild whose parent has gone, both run.
@@ -30,7 +30,7 @@ async fn assert_ends(mut pipe: PipeReader, case: &str) {
 
 #[test]
 fn none_survives_success_a_stop_or_a_drop() {
-    confined(async {
+    on_both_tiers(async || {
         for placement in PLACEMENTS {
             let scene = Scene::new();
             let mut process = start(&scene, placement).await;
@@ -60,7 +60,7 @@ fn none_survives_a_killed_supervisor() {
             sandbox.spawn(command).await.unwrap().wait().await.unwrap();
         });
     }
-    confined(async {
+    on_both_tiers(async || {
         for placement in PLACEMENTS {
             let scene = Scene::new();
             let mut supervisor = std::process::Command::new(std::env::current_exe().unwrap())
@@ -83,7 +83,7 @@ fn none_survives_a_killed_supervisor() {
 
 #[test]
 fn a_session_outlives_the_thread_that_started_it() {
-    confined(async {
+    on_both_tiers(async || {
         for placement in PLACEMENTS {
             let (runtime, (done, started)) =
                 (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());

@@ -61,6 +61,7 @@ pub fn is_isolated() -> bool {
 #[must_use]
 pub struct Isolation {
     ordinary_user: bool,
+    without_user_namespaces: bool,
     timeout: Option<Duration>,
     env: Vec<(OsString, OsString)>,
     reachable: Vec<PathBuf>,
@@ -78,6 +79,13 @@ impl Isolation {
     pub fn ordinary_user(mut self) -> Self {
         self.ordinary_user = true;
         self
+    }
+
+    /// Makes a host like stock Ubuntu 24.04: the kernel refuses the body any user namespace, and the sandbox
+    /// uses no more of Landlock than ABI 4.
+    pub fn without_user_namespaces(mut self) -> Self {
+        self.without_user_namespaces = true;
+        self.env("AGENTCORE_MAX_LANDLOCK_ABI", "4")
     }
 
     /// Lets the [`ordinary_user`](Self::ordinary_user) reach one more path below a private directory.

@@ -59,6 +59,10 @@ pub(super) fn command(
     } else {
         String::new()
     };
+    if isolation.without_user_namespaces {
+        // A process whose root is covered counts as being in a chroot, where nobody may make one.
+        script.push(bind(Path::new("/"), Path::new("/"))?);
+    }
     // The shell stays as process 1 to reap orphans, so the program is an ordinary process.
     script.extend([format!("{launcher} \"$@\""), "exit".to_owned()]);
 

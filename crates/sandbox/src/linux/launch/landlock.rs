@@ -1,14 +1,16 @@
-//! Landlock, as a second wall. The mounts decide what can be seen, so one rule lets all of that be read.
-//! Landlock adds what mounts cannot hold: sockets, pipes and devices in read-only mounts, files reached through
-//! a descriptor, and tracing or signalling processes outside.
+//! Landlock. In namespaces it is a second wall, and adds what mounts cannot hold: sockets, pipes and devices in
+//! read-only mounts, files reached through a descriptor, and tracing or signalling processes outside.
 //!
-//! The rules are added in the child, where the mounts are, so this uses the system calls and no library that allocates.
+//! There the rules are added in the child, where the mounts are, so this uses the system calls and no library that allocates.
 
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::LazyLock;
 
 use agentcore_procs::linux::checked;
 use rustix::fs::{self, FileType, OFlags};
 use rustix::io;
+
+use crate::Abilities;
 
 const EXECUTE: u64 = 1;
 const WRITE_FILE: u64 = 1 << 1;
@@ -20,6 +22,7 @@ const IOCTL_DEV: u64 = 1 << 15;
 const RESOLVE_UNIX: u64 = 1 << 16;
 /// The rights that mean something for a single file.
 const ON_FILES: u64 = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX;
+const CONNECT_TCP: u64 = 1 << 1;
 const SCOPE_SIGNAL: u64 = 1 << 1;
 const ASK_VERSION: u32 = 1;
 const RULE_PATH_BENEATH: u32 = 1;
@@ -37,21 +40,32 @@ struct PathBeneath {
     parent: i32,
 }
 
-/// The version of the kernel's interface, or 0.
+/// The version of the kernel's interface, or 0, and no more than the host's setting allows.
 pub(crate) fn version() -> u32 {
+    static CAP: LazyLock<Option<u32>> =
+        LazyLock::new(|| std::env::var(Abilities::MAX_LANDLOCK_VARIABLE).ok()?.parse().ok());
     // SAFETY: asking for the version takes no pointer.
     let version =
         unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) };
-    version.try_into().unwrap_or(0)
+    version.try_into().unwrap_or(0).min(CAP.unwrap_or(u32::MAX))
 }
 
-pub(super) struct Ruleset {
+pub(crate) struct Ruleset {
     fd: OwnedFd,
     attributes: RulesetAttributes,
 }
 
 impl Ruleset {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
+        Self::handling(0)
+    }
+
+    /// Also lets the process make no TCP connection by itself.
+    pub(crate) fn offline() -> io::Result<Self> {
+        Self::handling(CONNECT_TCP)
+    }
+
+    fn handling(network: u64) -> io::Result<Self> {
         let version = version();
         let rights = match version {
             ..=2 => 14,
@@ -61,7 +75,7 @@ impl Ruleset {
         };
         let attributes = RulesetAttributes {
             handled_files: (1 << rights) - 1,
-            handled_network: 0,
+            handled_network: network,
             scoped: if version >= 6 { SCOPE_SIGNAL } else { 0 },
         };
         // SAFETY: the pointer leads to attributes of the size given, and the new descriptor has no other owner.
@@ -73,21 +87,24 @@ impl Ruleset {
         Ok(Self { fd, attributes })
     }
 
-    pub(super) fn scopes_signals(&self) -> bool {
+    pub(crate) fn scopes_signals(&self) -> bool {
         self.attributes.scoped & SCOPE_SIGNAL != 0
     }
 
-    pub(super) fn allow_reading(&self, directory: BorrowedFd<'_>) -> io::Result<()> {
-        self.allow(directory, EXECUTE | READ_FILE | READ_DIR)
+    pub(crate) fn allow_reading(&self, path: BorrowedFd<'_>) -> io::Result<()> {
+        self.allow(path, EXECUTE | READ_FILE | if is_directory(path)? { READ_DIR } else { 0 })
     }
 
-    pub(super) fn allow_writing(&self, path: BorrowedFd<'_>) -> io::Result<()> {
-        let is_directory = FileType::from_raw_mode(fs::fstat(path)?.st_mode).is_dir();
-        self.allow(path, if is_directory { !MAKE_DEVICES } else { ON_FILES })
+    pub(crate) fn allow_listing(&self, directory: BorrowedFd<'_>) -> io::Result<()> {
+        self.allow(directory, READ_DIR)
+    }
+
+    pub(crate) fn allow_writing(&self, path: BorrowedFd<'_>) -> io::Result<()> {
+        self.allow(path, if is_directory(path)? { !MAKE_DEVICES } else { ON_FILES })
     }
 
     /// Lets `/dev/stdout` and its kin be opened, in the direction in which the stream is open already.
-    pub(super) fn allow_reopening(&self, stream: BorrowedFd<'_>) {
+    pub(crate) fn allow_reopening(&self, stream: BorrowedFd<'_>) {
         let (Ok(flags), Ok(found)) = (fs::fcntl_getfl(stream), fs::fstat(stream)) else { return };
         if FileType::from_raw_mode(found.st_mode).is_dir() || flags.contains(OFlags::PATH) {
             return;
@@ -117,9 +134,13 @@ impl Ruleset {
         checked(added).map(drop)
     }
 
-    pub(super) fn enforce(&self) -> io::Result<()> {
+    pub(crate) fn enforce(&self) -> io::Result<()> {
         // SAFETY: the call takes no pointer.
         checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.fd.as_raw_fd(), 0) })
             .map(drop)
     }
+}
+
+fn is_directory(path: BorrowedFd<'_>) -> io::Result<bool> {
+    Ok(FileType::from_raw_mode(fs::fstat(path)?.st_mode).is_dir())
 }

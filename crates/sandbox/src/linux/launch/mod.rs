@@ -2,9 +2,10 @@
 //! and so must not allocate, lock or panic.
 #![expect(unsafe_code, reason = "confining a child before it executes needs raw system calls")]
 
-mod landlock;
+pub(crate) mod bpf;
+pub(crate) mod landlock;
 mod mounts;
-mod seccomp;
+pub(crate) mod seccomp;
 mod shared;
 mod stranger;
 
@@ -70,10 +71,13 @@ unsafe impl Confinement for Launch {
     }
 }
 
-fn drop_privileges() -> rustix::io::Result<()> {
-    // Otherwise user 0 would get every capability back from `execve`.
-    let no_root = CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED;
-    thread::set_capabilities_secure_bits(no_root)?;
+/// Takes all capabilities from this thread, for good.
+pub(super) fn drop_privileges() -> rustix::io::Result<()> {
+    // With these, user 0 asks for no capability back at `execve`. Without them, `no_new_privs` refuses it.
+    if thread::capabilities(None)?.effective.contains(CapabilitySet::SETPCAP) {
+        let no_root = CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED;
+        thread::set_capabilities_secure_bits(no_root)?;
+    }
     let none = CapabilitySet::empty();
     let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
     thread::set_capabilities(None, sets)?;
