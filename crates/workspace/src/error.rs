@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Id, Rejection};
+use crate::{Id, Rejection, ReplayError, SignError};
 
 /// The result of anything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -99,6 +99,12 @@ pub enum Error {
     /// Undoing would overwrite these later edits.
     #[error("edited since the session ended: {}", listed(.0))]
     EditedSince(Vec<PathBuf>),
+    /// A replay cannot start or go on.
+    #[error(transparent)]
+    Replay(#[from] ReplayError),
+    /// Signing stopped.
+    #[error(transparent)]
+    Sign(#[from] SignError),
     /// A stored record is damaged, or has a version that this release does not know.
     #[error("cannot read the record {path:?}: {cause}")]
     Record {
@@ -158,6 +164,8 @@ impl Error {
             Self::EditedSince(_) => {
                 "move those files away or put them back as the session left them, then undo again"
             }
+            Self::Replay(error) => error.remedy()?,
+            Self::Sign(error) => error.remedy()?,
             _ => return None,
         };
         Some(advice.to_owned())

@@ -1,15 +1,29 @@
-//! Version control for unattended agents, in process.
+//! Version control for unattended agents: git and jj, in process.
 //!
-//! A session never gets the user's git directory. [`ViewRequest`] builds a private one over the
-//! real objects and says what to mount and what to hide.
+//! | For | Use |
+//! |---|---|
+//! | What a session sees in place of the user's git directory | [`ViewRequest`], then [`Repo::import`] |
+//! | A checkout of its own for a session | [`Worktrees`], a [`Provider`] of [`Workspace`]s |
+//! | What a session changed in place, and undoing it | [`Checkpoint`], or the provider [`InPlace`] |
+//! | Ranges, patches and files, read-only | [`History`] |
+//! | Moving commits to a new base, and signing them | [`Replay`], [`Signer`] |
+//! | Getting work to and from another machine | [`Repo::fetch`], [`Repo::bundle`] |
+//!
+//! Every call blocks. No program is started but the user's signer and the filters that [`Settings`] allows.
 //!
 //! ```
-//! use agentcore_types::VcsLevel;
-//! use agentcore_workspace::{Settings, ViewRequest};
+//! use agentcore_workspace::{Checkpoint, Settings};
 //!
-//! let (project, scratch) = (tempfile::tempdir()?, tempfile::tempdir()?);
-//! let view = ViewRequest::new(project.path(), VcsLevel::Read).build(scratch.path(), &Settings::isolated())?;
-//! assert!(view.mounts.is_empty(), "a plain directory has nothing to show");
+//! let (project, store) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! let notes = project.path().join("notes.txt");
+//! std::fs::write(&notes, "mine")?;
+//!
+//! let mut checkpoint = Checkpoint::take(project.path(), store.path(), &[], &Settings::isolated())?;
+//! std::fs::write(&notes, "a session's")?;
+//! assert_eq!(checkpoint.seal()?.len(), 1);
+//!
+//! checkpoint.undo()?;
+//! assert_eq!(std::fs::read_to_string(&notes)?, "mine");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -18,6 +32,7 @@ mod checkpoint;
 mod diff;
 mod disk;
 mod error;
+mod fetch;
 mod files;
 mod git;
 mod history;
@@ -27,8 +42,10 @@ mod import;
 mod jj;
 mod layout;
 mod lock;
+mod replay;
 mod repo;
 mod settings;
+mod sign;
 mod tracked;
 mod view;
 mod workspace;
@@ -39,8 +56,10 @@ pub use error::{Error, Result, Unsupported};
 pub use history::{Commit, History};
 pub use id::Id;
 pub use import::Rejection;
+pub use replay::{Progress, Replay, ReplayError, ReplayRequest, ReplayState, Replayed};
 pub use repo::Repo;
 pub use settings::{Identity, Settings};
+pub use sign::{SignError, Signer, Signing, ToSign};
 pub use tracked::untracked;
 pub use view::{Access, Attach, Mount, View, ViewRequest};
 pub use workspace::{Acquire, InPlace, Info, Provider, Released, Saved, Workspace, Worktrees};

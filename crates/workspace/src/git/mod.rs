@@ -12,6 +12,7 @@ use gix::open::{Options, Permissions};
 use gix::sec::{Permission, Trust};
 
 use self::objects::Buffer;
+pub(crate) use self::objects::NewCommit;
 pub(crate) use self::pack::PackWriter;
 pub(crate) use self::references::{Head, branch_ref};
 use crate::error::{During, Error, Result, Unsupported};

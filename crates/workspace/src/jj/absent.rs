@@ -46,3 +46,7 @@ pub(crate) fn advance(_: &Git, _: Option<&str>, _: Option<ObjectId>, _: ObjectId
 pub(crate) fn detach(_: &Git) -> Result<()> {
     refuse()
 }
+
+pub(crate) fn replay(_: &crate::Repo) -> Result<Box<dyn crate::Replay>> {
+    refuse()
+}

@@ -2,7 +2,9 @@
 //!
 //! Commits and files are written by the same code as for git, into jj's git store. jj is then told of them.
 
+mod replay;
 mod revisions;
+mod working_copy;
 mod workspace;
 
 use std::path::{Path, PathBuf};
@@ -22,6 +24,7 @@ use jj_lib::transaction::Transaction;
 use jj_lib::working_copy::WorkingCopy;
 use pollster::FutureExt;
 
+pub(crate) use self::replay::replay;
 pub(crate) use self::revisions::{is_visible, read_bookmark, resolve, swap_bookmark};
 pub(crate) use self::workspace::{advance, attach, detach, parent};
 use crate::error::{During, Error, Result};

@@ -108,6 +108,7 @@ pub(crate) fn detach(git: &Git) -> Result<()> {
             .during("forget a jj workspace")?;
         jj.publish(transaction, "forget workspace")?;
     }
+    disk::remove(&jj.replay_record()?)?;
     jj.workspace_store()?.forget(&[&name]).during("forget a jj workspace")
 }
 

@@ -15,7 +15,7 @@ pub use self::directory::InPlace;
 pub use self::worktrees::Worktrees;
 use crate::diff::lossy;
 use crate::error::{Error, Result};
-use crate::{Change, Diff, Id, Repo};
+use crate::{Change, Diff, Id, Replay, Repo};
 
 /// Hands out workspaces by name. Every call blocks, and is safe beside the same calls in other processes.
 pub trait Provider: Debug + Send + Sync {
@@ -57,6 +57,11 @@ pub trait Workspace: Debug + Send + Sync {
     /// Moves its branch to what a session committed at level `write`, as [`Repo::import`] does.
     /// Its files stay as they are, so a [`Workspace::commit`] after this takes the rest.
     fn import(&self, scratch: &Path) -> Result<Option<Id>>;
+
+    /// Replays commits with this workspace as the checkout.
+    fn replay(&self) -> Result<Box<dyn Replay>> {
+        self.repo().ok_or_else(|| Error::NotARepository(self.info().path.clone()))?.replay()
+    }
 
     /// Gives it up. Work that no branch has is saved first, and the result says where.
     fn release(self: Box<Self>) -> Result<Released>;
@@ -211,7 +216,7 @@ fn names_in(dir: &Path) -> Vec<String> {
 }
 
 /// Ten digits that stand for `bytes` in a file name.
-fn digest(bytes: &[u8]) -> String {
+pub(crate) fn digest(bytes: &[u8]) -> String {
     let id = gix::objs::compute_hash(gix::hash::Kind::Sha256, gix::objs::Kind::Blob, bytes);
     id.expect("only SHA-1 can refuse its input").to_hex_with_len(10).to_string()
 }

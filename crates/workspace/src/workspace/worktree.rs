@@ -12,7 +12,7 @@ use crate::files::{Conversion, Files, Listing, Nested, Untracked, Walk};
 use crate::git::Git;
 use crate::layout::Layout;
 use crate::lock::Lock;
-use crate::{Change, Diff, Id, Repo, diff, disk, import, jj};
+use crate::{Change, Diff, Id, ReplayError, Repo, diff, disk, import, jj};
 
 #[derive(Debug)]
 pub(super) struct Worktree {
@@ -254,6 +254,9 @@ impl Workspace for Worktree {
 
     fn commit(&self, message: &str) -> Result<Option<Id>> {
         let _turn = self.turn()?;
+        if let Some(state) = self.replay()?.status()? {
+            return Err(ReplayError::UnderWay(Box::new(state)).into());
+        }
         let git = self.repo.open()?;
         let (head, listing) = (git.base()?, self.snapshot(&git)?);
         if let Some(path) = listing.unstorable.first() {

@@ -3,10 +3,17 @@
 #![allow(clippy::unwrap_used)]
 
 mod checkpoint;
+mod crashes;
+mod differential;
 mod history;
+mod hostile;
 mod import;
 #[cfg(feature = "jj")]
 mod jj;
+mod replay;
+mod sign;
+mod stored;
 mod support;
+mod transfer;
 mod view;
 mod worktrees;
