@@ -24,6 +24,9 @@ use crate::git::Git;
 /// Directories nested deeper than this are refused, which bounds every recursion over them.
 pub(crate) const MAX_DEPTH: usize = 256;
 
+/// A few small trees that name each other many times over can stand for billions of files.
+const MAX_ENTRIES: usize = 5_000_000;
+
 /// A file, link or submodule entry.
 #[derive(Debug, Clone)]
 pub(crate) struct Entry {
@@ -76,7 +79,8 @@ impl Files {
     pub(crate) fn of(git: &Git, treeish: Option<ObjectId>) -> Result<Self> {
         let mut files = Self::default();
         if let Some(id) = treeish {
-            files.add_tree(git, git.tree_of(id)?, b"", 0)?;
+            let mut budget = MAX_ENTRIES;
+            files.add_tree(git, git.tree_of(id)?, b"", 0, &mut budget)?;
             if !files.0.is_sorted_by(|a, b| a.path < b.path) {
                 files.sort();
             }
@@ -84,11 +88,23 @@ impl Files {
         Ok(files)
     }
 
-    fn add_tree(&mut self, git: &Git, tree: ObjectId, prefix: &[u8], depth: usize) -> Result<()> {
+    fn add_tree(
+        &mut self,
+        git: &Git,
+        tree: ObjectId,
+        prefix: &[u8],
+        depth: usize,
+        budget: &mut usize,
+    ) -> Result<()> {
         if depth > MAX_DEPTH {
             return Err(Error::too_deep(prefix));
         }
         for entry in git.read_tree(&tree, &mut Vec::new())?.entries {
+            *budget = budget.checked_sub(1).ok_or_else(|| Error::Invalid {
+                what: "tree",
+                value: tree.to_string(),
+                rule: "it is part of one with more than 5,000,000 entries",
+            })?;
             // A name with a slash would be taken for a path, and escape the check of its components.
             if entry.filename.contains(&b'/') {
                 check_component(entry.filename, entry.mode.kind())?;
@@ -96,7 +112,7 @@ impl Files {
             let mut path = [prefix, entry.filename].concat();
             if entry.mode.is_tree() {
                 path.push(b'/');
-                self.add_tree(git, entry.oid.to_owned(), &path, depth + 1)?;
+                self.add_tree(git, entry.oid.to_owned(), &path, depth + 1, budget)?;
             } else {
                 self.0.push(Entry::new(path.into(), entry.mode.kind(), entry.oid.to_owned()));
             }

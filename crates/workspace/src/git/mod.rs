@@ -141,7 +141,7 @@ impl Git {
 
 /// Makes a bare repository with nothing in it, for the owner alone.
 pub(crate) fn create_bare(dir: &Path, hash: gix::hash::Kind) -> Result<()> {
-    ["objects/info", "refs", "info"]
+    ["objects/info", "objects/pack", "refs", "info"]
         .iter()
         .try_for_each(|name| disk::private_dir(&dir.join(name)))?;
     disk::write(&dir.join("HEAD"), "ref: refs/heads/main\n")?;

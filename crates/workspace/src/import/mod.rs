@@ -160,7 +160,8 @@ fn copy_objects(staging: &Git, quarantine: &Quarantine, tip: ObjectId) -> Result
 fn check_paths(git: &Git, manifest: &Manifest, tip: ObjectId, commits: &[ObjectId]) -> Result<()> {
     let scope = manifest.scope.as_bytes();
     if scope.is_empty() && manifest.hidden.is_empty() {
-        return Ok(());
+        // Listing the tip refuses a tree that is too deep or too large to be checked out.
+        return Files::of(git, Some(tip)).map(drop);
     }
     let forbidden_files = |commit| {
         let mut files = Files::of(git, commit)?;

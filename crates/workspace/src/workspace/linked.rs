@@ -1,7 +1,7 @@
 //! The metadata by which git knows a linked worktree.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gix::ObjectId;
 
@@ -26,7 +26,7 @@ pub(super) fn attach(
     };
     disk::write(&dot_git, line("gitdir: ", admin))?;
     // Git fails on a half-written entry in `worktrees`, so it is moved there whole.
-    let staged = layout.common_dir.join("agentcore").join(admin.file_name().unwrap_or_default());
+    let staged = staging_dir(layout);
     disk::remove(&staged)?;
     fs::create_dir_all(&staged).at(&staged)?;
     disk::write(&staged.join("gitdir"), line("", &dot_git))?;
@@ -39,6 +39,21 @@ pub(super) fn attach(
     let all = layout.common_dir.join("worktrees");
     fs::create_dir_all(&all).at(&all)?;
     fs::rename(&staged, admin).at(admin)
+}
+
+/// Makes git forget the checkout.
+pub(super) fn detach(layout: &Layout) -> Result<()> {
+    let staged = staging_dir(layout);
+    disk::remove(&staged)?;
+    disk::optional(fs::rename(&layout.git_dir, &staged)).at(&layout.git_dir)?;
+    disk::remove(&staged)
+}
+
+fn staging_dir(layout: &Layout) -> PathBuf {
+    layout.common_dir.join(format!(
+        "agentcore-staged-{}",
+        layout.git_dir.file_name().unwrap_or_default().display()
+    ))
 }
 
 /// Moves `HEAD`, or the branch that it names, and makes the index match. `known` saves git from reading files again.

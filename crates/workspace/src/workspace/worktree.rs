@@ -163,7 +163,7 @@ impl Worktree {
         }
         match self.record.jj {
             true => jj::detach(&self.repo.open()?)?,
-            false => disk::remove(&self.repo.layout.git_dir)?,
+            false => linked::detach(&self.repo.layout)?,
         }
         crate::step("workspace unregistered");
         released.branch = self.settle_branch(&users)?;
@@ -180,8 +180,10 @@ impl Worktree {
     /// Saves the files and commits that no branch has. Returns the listing if the files could be read.
     fn save_work(&self, users: &Git, released: &mut Released) -> Result<Option<Listing>> {
         // Without its metadata, which `git worktree remove` deletes, there is nothing to compare the files with.
-        let Ok(git) = self.repo.open() else { return Ok(None) };
-        let (head, listing) = (git.base()?, self.snapshot(&git).ok());
+        let Ok((head, git)) = self.repo.open().and_then(|git| Ok((git.base()?, git))) else {
+            return Ok(None);
+        };
+        let listing = self.snapshot(&git).ok();
         let tree = listing.as_ref().map(|listing| listing.files.write_tree(&git)).transpose()?;
         let is_on_branch = match self.record.jj {
             true => jj::is_visible(&git, head)?,

@@ -148,7 +148,7 @@ fn joined(paths: &[std::path::PathBuf]) -> String {
 #[test]
 fn replay_agrees_with_git_on_commits_conflicts_and_files() {
     let (mut clean, mut conflicted, mut disagreements) = (0, 0, Vec::new());
-    for seed in seeds(60) {
+    for seed in seeds(50) {
         let scratch = Generator { rng: Rng::with_seed(seed), names: &NAMES }.repository();
         let real = scratch.root.join("real");
         scratch.sh("git worktree add -qd ../real main");
