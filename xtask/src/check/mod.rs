@@ -23,6 +23,8 @@ pub(crate) enum Step {
     Peers,
     /// The licences and sources of dependencies
     Deny,
+    /// Clippy for macOS, on the crates that have code for it
+    Macos,
     /// Clippy on every target and feature
     Clippy,
     /// Rustdoc
@@ -63,6 +65,7 @@ impl Step {
             Self::Deny => run(at_root(tools::program("cargo-deny"))
                 .args(workspace.everything())
                 .args(["check", "bans", "licenses", "sources"])),
+            Self::Macos => check_macos(),
             Self::Clippy => run(workspace.cargo("clippy").args([
                 "--all-targets",
                 "--keep-going",
@@ -80,6 +83,24 @@ impl Step {
 fn none_of(violations: &[String]) -> Result<()> {
     ensure!(violations.is_empty(), "{}", violations.join("\n"));
     Ok(())
+}
+
+/// The other crates have dependencies with C in them, which takes Apple's SDK.
+fn check_macos() -> Result<()> {
+    if cfg!(target_os = "macos") {
+        return Ok(());
+    }
+    let bin = tools::dir("macos").join("bin");
+    run(at_root(bin.join("cargo-clippy"))
+        .args(["clippy", "--target=aarch64-apple-darwin"])
+        .args(
+            ["types", "grants", "procs", "sandbox"]
+                .map(|name| format!("--package=agentcore-{name}")),
+        )
+        .args(["--", "-Dwarnings"])
+        .env("RUSTC", bin.join("rustc"))
+        .env("CARGO", bin.join("cargo"))
+        .env_remove("LD_LIBRARY_PATH"))
 }
 
 fn check_peers(workspace: &Workspace) -> Result<()> {

@@ -23,10 +23,13 @@ impl Doctor {
     pub(crate) async fn run(self) -> Outcome {
         let agents = Runner::from_env()?.inventory().await;
         let canaries = sandbox::try_canaries(Placement::Os).await;
+        let abilities = Abilities::probe().await;
+        let profile = abilities.namespace_failure.as_ref().and_then(|_| apparmor_profile());
         if self.json {
             let problem = canaries.as_ref().err();
             let sandbox = json!({
-                "abilities": Abilities::probe().await,
+                "abilities": abilities,
+                "apparmor_profile": profile,
                 "canaries": canaries.as_deref().unwrap_or_default(),
                 "problem": problem.map(ToString::to_string),
                 "remedy": problem.and_then(sandbox::Error::remedy),
@@ -43,10 +46,27 @@ impl Doctor {
                 ],
             };
             render::print(&format!("\n{STRONG}Sandbox{STRONG:#}\n{}", lines.join("\n")))?;
+            if let (Some(failure), Some(profile)) = (&abilities.namespace_failure, &profile) {
+                render::print(&without_namespaces(failure, profile))?;
+            }
         }
         let holds = canaries.is_ok_and(|all| all.iter().all(|c| c.verdict != Verdict::GotThrough));
         Ok(if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+}
+
+fn apparmor_profile() -> Option<String> {
+    Some(sandbox::apparmor_profile(&std::env::current_exe().ok()?.canonicalize().ok()?))
+}
+
+fn without_namespaces(failure: &str, profile: &str) -> String {
+    format!(
+        "\n{STRONG}No user namespaces{STRONG:#} {FAINT}({}){FAINT:#}\n  \
+         Without them nothing can be protected inside a writable directory, so a repository needs --worktree.\n  \
+         On Ubuntu, save this as /etc/apparmor.d/agentcore, and run `sudo apparmor_parser -r` on that file:\n\n{profile}\n  \
+         Elsewhere, set user.max_user_namespaces above 0.",
+        inert(failure)
+    )
 }
 
 fn canary_line(Canary { attempt, verdict, .. }: &Canary) -> String {
