@@ -13,9 +13,9 @@ use crate::{Area, Error, Part, Process, Setup};
 /// By its full path, so that nothing on the session's `PATH` can stand in for it.
 pub(crate) const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 const BASE: &str = include_str!("seatbelt.sb");
-const READ: &str = "file-read* file-map-executable process-exec";
 /// Names, sizes and times stay visible, or no path through a hidden directory could be resolved.
-const READ_CONTENTS: &str = "file-read-data file-read-xattr file-map-executable process-exec";
+/// Allowing and denying use the same names: a rule for one operation beats any rule for a pattern such as `file-read*`.
+const READ: &str = "file-read-data file-read-xattr file-map-executable process-exec";
 /// A hard link to a file would be writable where the file is not.
 const WRITE: &str = "file-write* file-link";
 
@@ -78,7 +78,7 @@ impl Seatbelt {
             let sockets = format!("network-bind network-inbound network-outbound {within}");
             rules.extend(match place.access {
                 Access::Hidden => [
-                    format!("(deny {READ_CONTENTS} {WRITE} file-clone {within})"),
+                    format!("(deny {READ} {WRITE} file-clone {within})"),
                     format!("(deny {sockets})"),
                 ],
                 Access::Read => [
@@ -96,7 +96,7 @@ impl Seatbelt {
         // A grant of `/` must not bring the user's other terminals, and must not take the basic devices away.
         rules.push(include_str!("seatbelt-devices.sb").trim_end().to_owned());
         rules.extend(terminal.map(|path| {
-            format!("(allow file-read* file-write-data file-ioctl (literal {}))", quoted(path))
+            format!("(allow file-read-data file-write-data file-ioctl (literal {}))", quoted(path))
         }));
         for port in &self.ports {
             rules.push(format!("(allow network-outbound (remote tcp \"localhost:{port}\"))"));
