@@ -96,6 +96,14 @@ fn settings(turn: &Turn) -> Vec<(String, Value)> {
     if !trusted {
         settings.extend([("project_doc_max_bytes", json!(0)), ("notify", json!([]))]);
     }
+    // Codex counts a result's tokens as a quarter of its bytes.
+    let result_tokens = turn.budgets.tool_output_bytes.map(|bytes| bytes.div_ceil(4));
+    let budgets = [
+        ("model_context_window", turn.budgets.prompt_tokens),
+        ("model_auto_compact_token_limit", turn.budgets.compact_at_tokens),
+        ("tool_output_token_limit", result_tokens),
+    ];
+    settings.extend(budgets.into_iter().filter_map(|(key, tokens)| Some((key, json!(tokens?)))));
     let features = FEATURES_OFF.iter().map(|feature| (format!("features.{feature}"), json!(false)));
     settings.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(features).collect()
 }

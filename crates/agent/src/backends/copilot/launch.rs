@@ -46,6 +46,18 @@ fn add_model(turn: &Turn, launch: &mut Launch) {
     if let Some(effort) = turn.effort {
         launch.arg(format!("--reasoning-effort={effort}"));
     }
+    // Told of a lower output limit than it means to ask for, it fails. The gateway holds that one.
+    for (name, budget) in [
+        ("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", turn.budgets.prompt_tokens),
+        ("COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES", turn.budgets.tool_output_bytes),
+    ] {
+        if let Some(budget) = budget {
+            launch.env(name, budget.to_string());
+        }
+    }
+    if let Some(share) = turn.budgets.compact_fraction() {
+        launch.env("COPILOT_BACKGROUND_COMPACTION_THRESHOLD", share.to_string());
+    }
 }
 
 fn add_tools(turn: &Turn, launch: &mut Launch) {

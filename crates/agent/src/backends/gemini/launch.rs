@@ -8,6 +8,9 @@ use crate::backend::{Approvals, Launch, Place, ProjectTrust, Turn, Unsupported};
 use crate::servers::headers_with_bearer;
 
 const READING_TOOLS: [&str; 4] = ["read_file", "glob", "grep_search", "list_directory"];
+/// The contexts that it takes its models to have, in tokens.
+const WINDOW: f64 = 1_048_576.0;
+const GEMMA_WINDOW: f64 = 256_000.0;
 
 pub(super) fn launch(turn: &Turn) -> Result<Launch, Unsupported> {
     let model = turn.model.as_deref().unwrap_or_default();
@@ -55,6 +58,15 @@ fn settings(turn: &Turn, model: &str) -> Result<Value, Unsupported> {
             json!({"generateContentConfig": {"thinkingConfig": thinking_config(model, effort)?}});
         settings["modelConfigs"] =
             json!({"customOverrides": [{"match": {"isChatModel": true}, "modelConfig": config}]});
+    }
+    // Its idea of the context is fixed, so a smaller one can only make it compact sooner.
+    let usual = turn.budgets.prompt_tokens.map(|tokens| tokens / 2);
+    if let Some(tokens) = turn.budgets.compact_at_tokens.or(usual) {
+        let window = if model.starts_with("gemma") { GEMMA_WINDOW } else { WINDOW };
+        settings["model"]["compressionThreshold"] = (tokens as f64 / window).into();
+    }
+    if let Some(bytes) = turn.budgets.tool_output_bytes {
+        settings["tools"]["truncateToolOutputThreshold"] = bytes.into();
     }
     Ok(settings)
 }

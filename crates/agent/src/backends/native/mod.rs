@@ -68,7 +68,7 @@ impl Backend for Native {
         } else {
             "append_system_prompt"
         };
-        let settings = json!({
+        let mut settings = json!({
             "model": turn.model,
             "provider": turn.endpoint.provider,
             "api": turn.endpoint.api,
@@ -83,7 +83,12 @@ impl Backend for Native {
             prompt_field: turn.system_prompt.text(),
             "project_instructions": turn.trust != ProjectTrust::Nothing,
             "output_schema": turn.schema,
+            "context_window": turn.budgets.prompt_tokens,
+            "max_output_tokens": turn.budgets.output_tokens,
         });
+        if let Some(share) = turn.budgets.compact_fraction() {
+            settings["compact_fraction"] = share.into();
+        }
         let mut launch = Launch::default();
         launch
             .args([helper::MARKER, "native"])

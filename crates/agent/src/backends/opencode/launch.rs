@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use agentcore_model::{WireApi, catalog};
+use agentcore_model::{ModelInfo, WireApi, catalog};
 use agentcore_types::{Effort, McpServer, McpTransport};
 use serde_json::{Map, Value, json};
 
@@ -77,6 +77,12 @@ pub(super) fn launch(turn: &Turn) -> Result<Launch, Unsupported> {
     if turn.trust != ProjectTrust::Everything {
         (config["formatter"], config["lsp"]) = (json!(false), json!(false));
     }
+    if let Some((window, at)) = turn.budgets.prompt_tokens.zip(turn.budgets.compact_at_tokens) {
+        config["compaction"] = json!({"reserved": window - at});
+    }
+    if let Some(bytes) = turn.budgets.tool_output_bytes {
+        config["tool_output"] = json!({"max_bytes": bytes, "max_lines": bytes});
+    }
     let file = turn.config.join(SYSTEM_PROMPT).to_string_lossy().into_owned();
     match &turn.system_prompt {
         SystemPrompt::Own => {}
@@ -114,11 +120,17 @@ fn provider(turn: &Turn, model: &str) -> (&'static str, Value) {
     };
     let known = catalog::lookup(&turn.endpoint.provider, model);
     // Without limits it never compacts a conversation.
-    let limits = known.and_then(|info| info.context_window.zip(info.max_output_tokens));
-    let facts = limits.map_or_else(
-        || json!({}),
-        |(context, output)| json!({"limit": {"context": context, "output": output}}),
-    );
+    let listed =
+        |limit: fn(&ModelInfo) -> Option<u32>| known.as_ref().and_then(limit).map(u64::from);
+    let output = turn.budgets.output_tokens.or(listed(|info| info.max_output_tokens));
+    let mut facts = json!({});
+    if let Some(context) = turn.budgets.prompt_tokens.or(listed(|info| info.context_window)) {
+        // Zero stands for its own default.
+        facts["limit"] = json!({"context": context, "output": output.unwrap_or(0)});
+    }
+    if let Some(tokens) = turn.budgets.prompt_tokens {
+        facts["limit"]["input"] = tokens.into();
+    }
     let url = format!("{}{path}", turn.endpoint.base_url);
     let options = json!({"baseURL": url, "apiKey": live("env", TOKEN_VARIABLE)});
     (id, json!({"npm": package, "options": options, "models": {model: facts}}))
