@@ -119,9 +119,9 @@ pub async fn check(config: &Config, host: &Environment) -> Result<Checked, Error
     }
 
     let identity = config.identity()?;
-    let node = match found.args.is_empty() {
-        true => None,
-        false => Some(version_of(&Installation::standalone(&found.program), host, identity).await?),
+    let node = match runs_on_node(&found) {
+        true => Some(version_of(&Installation::standalone(&found.program), host, identity).await?),
+        false => None,
     };
     let version = match package_of(&*backend) {
         Some(_) => version_of(&found, host, identity).await?,
@@ -194,7 +194,7 @@ pub async fn install(
         )?;
         let found = runner.locate(&*backend)?;
         agent_version = version_of(&found, host, None).await?;
-        needs_node |= !found.args.is_empty();
+        needs_node |= runs_on_node(&found);
     }
     if needs_node {
         let node = SearchPath::new(host.get("PATH").unwrap_or_default()).find("node");
@@ -244,6 +244,10 @@ impl Release {
 /// The npm package of an agent. Ours has none.
 fn package_of(backend: &dyn Backend) -> Option<&'static str> {
     backend.descriptor().install.strip_prefix("npm install -g ")
+}
+
+fn runs_on_node(found: &Installation) -> bool {
+    found.program.ends_with("node") || found.program.ends_with("nodejs")
 }
 
 async fn npm_install(package: &str, directory: &Path, host: &Environment) -> Result<(), Error> {

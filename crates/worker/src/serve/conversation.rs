@@ -101,7 +101,14 @@ impl Conversation {
 
         let request = &mut task.request;
         request.detail = Detail::Deltas;
-        request.resume = journal.run_to_resume(runner.store())?;
+        if let Some(earlier) = journal.run_to_resume(runner.store())? {
+            // A conversation that a fallback took over stays with it, since no other agent can resume it.
+            let is_owner = |profile: &Profile| profile.agent.eq_ignore_ascii_case(&earlier.agent);
+            while !is_owner(&request.profile) && !request.fallbacks.is_empty() {
+                request.profile = request.fallbacks.remove(0);
+            }
+            request.resume = Some(earlier.id);
+        }
         request.max_cost = request.max_cost.map(|cap| cap.saturating_sub(journal.spent()));
         if request.max_cost == Some(Usd::ZERO) {
             return Err(Ending::CostCap.into());

@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use agentcore_acp::{Past, RpcError};
-use agentcore_agent::store::Store;
+use agentcore_agent::store::{Record, Store};
 use agentcore_types::{Event, Usd};
 use serde::{Deserialize, Serialize};
 
@@ -124,14 +124,15 @@ impl Journal {
         self.runs.iter().map(|(_, spent)| *spent).sum()
     }
 
-    /// The latest run of the session's own agent that has a conversation. If one is gone, so is what was said.
-    pub(super) fn run_to_resume(&self, store: &Store) -> Result<Option<String>, RpcError> {
+    /// The latest run that has a conversation. If one is gone, so is what was said.
+    pub(super) fn run_to_resume(&self, store: &Store) -> Result<Option<Record>, RpcError> {
         let gone = |error| {
             RpcError::new(RpcError::NOT_FOUND, format!("the agent's conversation is gone: {error}"))
         };
         for (id, _) in self.runs.iter().rev() {
-            if store.open(id).and_then(|run| run.conversation()).map_err(gone)?.is_some() {
-                return Ok(Some(id.clone()));
+            let run = store.open(id).map_err(gone)?;
+            if run.conversation().map_err(gone)?.is_some() {
+                return Ok(Some(run.record().clone()));
             }
         }
         Ok(None)

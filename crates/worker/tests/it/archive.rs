@@ -301,3 +301,11 @@ fn a_full_disk_leaves_a_failed_manifest_and_salvage_mends_it() {
         assert!(archive::verify(&[&site.state], &[]).is_safe_to_clean());
     });
 }
+
+#[test]
+fn the_sample_verifies_and_restores() {
+    let (sample, copy) = (harness::fixture("worker/state"), tempfile::tempdir().unwrap());
+    assert!(archive::verify(&[&sample], &[]).is_safe_to_clean());
+    assert_eq!(archive::restore(&sample, copy.path()).unwrap().seal.omitted, ["home/.netrc"]);
+    assert_eq!(fs::read_to_string(copy.path().join("work/notes.txt")).unwrap(), "kept\n");
+}
