@@ -1,6 +1,6 @@
 //! The walk down a request's fallback profiles.
 
-use agentcore_types::{Attempt, Ending, Event, Report, Usd};
+use agentcore_types::{Ending, Event, Report, Usd};
 
 use crate::attempt::{self, Step};
 use crate::session::{Caller, Supervisor};
@@ -41,7 +41,7 @@ pub(crate) async fn run(
                 }
             }
         }
-        add_earlier(&mut report, &earlier);
+        earlier.iter().rev().for_each(|attempt| report.add_earlier(attempt));
         records.store(&mut report);
         return (report, caller.undelivered);
     }
@@ -62,26 +62,6 @@ fn next_step(
         None => None,
     };
     (max_cost != Some(Usd::ZERO)).then_some(Step { index: fallbacks_tried + 1, max_cost })
-}
-
-fn add_earlier(report: &mut Report, earlier: &[Report]) {
-    let Some(first) = earlier.first() else { return };
-    report.attempts = earlier.iter().chain([&*report]).map(Attempt::from).collect();
-    report.started_at = first.started_at;
-    for attempt in earlier {
-        report.cost_usd = report.cost_usd.zip(attempt.cost_usd).map(|(sum, more)| sum + more);
-        report.cost_estimated |= attempt.cost_estimated;
-        report.usage += attempt.usage;
-        report.turns += attempt.turns;
-        report.duration_ms += attempt.duration_ms;
-        let new: Vec<_> = attempt
-            .denied
-            .iter()
-            .filter(|denial| !report.denied.contains(denial))
-            .cloned()
-            .collect();
-        report.denied.extend(new);
-    }
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use agentcore_sandbox::{Process, Signal, Stdio};
 use agentcore_types::{Denial, Placement};
 
 use crate::enclosure::{self, Enclosure};
-use crate::store::{Home, SessionDir};
+use crate::store::SessionDir;
 use crate::{Error, Runner, runner};
 
 /// A command to run under grants, with a private home that is removed afterwards.
@@ -35,6 +35,8 @@ pub struct Exec {
     pub stdio: [Stdio; 3],
     /// The directory for its home and temporary files, if the caller has made one already.
     pub directory: Option<SessionDir>,
+    /// A session's private home to use and keep, in place of a new one.
+    pub home: Option<PathBuf>,
 }
 
 impl Exec {
@@ -54,6 +56,7 @@ impl Exec {
             placement: Placement::default(),
             stdio: [Stdio::Inherit, Stdio::Inherit, Stdio::Inherit],
             directory: None,
+            home: None,
         }
     }
 }
@@ -91,11 +94,12 @@ impl Runner {
             placement,
             stdio: [stdin, stdout, stderr],
             directory,
+            home,
         } = exec;
         let runner = self.clone();
         let (directory, home, policy) = runner::blocking(move || {
             let directory = directory.map_or_else(|| runner.store().create("exec"), Ok)?;
-            let home = Home::fresh(&directory)?.path();
+            let home = home.map_or_else(|| directory.home(), Ok)?;
             let mut ask = Ask::new(workdir).placement(placement);
             ask.variables = env.iter().collect();
             Ok::<_, Error>((

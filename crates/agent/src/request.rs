@@ -122,6 +122,33 @@ impl Request {
         matches!(self.tape, Some((TapeMode::Replay, _)))
     }
 
+    /// The same request for a further session, which gets a directory of its own.
+    pub fn again(&self) -> Self {
+        Self {
+            profile: self.profile.clone(),
+            workdir: self.workdir.clone(),
+            grants: self.grants.clone(),
+            prompt: self.prompt.clone(),
+            name: self.name.clone(),
+            work: self.work.clone(),
+            system_prompt: self.system_prompt.clone(),
+            env: self.env.clone(),
+            resume: self.resume.clone(),
+            max_cost: self.max_cost,
+            schema: self.schema.clone(),
+            outcomes: self.outcomes.clone(),
+            host_servers: self.host_servers.clone(),
+            fallbacks: self.fallbacks.clone(),
+            trust: self.trust,
+            detail: self.detail,
+            lifetime: self.lifetime,
+            shaping: self.shaping.clone(),
+            tape: self.tape.clone(),
+            directory: None,
+            approver: self.approver.clone(),
+        }
+    }
+
     /// Adds `text` to the agent's own system prompt.
     pub fn system_prompt(self, text: impl Into<String>) -> Self {
         Self { system_prompt: SystemPrompt::Append(text.into()), ..self }

@@ -11,7 +11,8 @@
 //! ```
 //!
 //! Each module is a crate of its own, behind the feature of the same name. The default feature is `task`, and
-//! `full` turns on all that the `agentcore` command uses.
+//! `full` turns on all that the `agentcore` command uses. `jj` adds jj repositories to `workspace`, and `fetch`
+//! adds fetching over HTTPS.
 
 #[cfg(feature = "agent")]
 pub mod helper;
@@ -31,6 +32,9 @@ pub use agentcore_gateway as gateway;
 #[cfg(feature = "grants")]
 pub use agentcore_grants as grants;
 
+#[cfg(feature = "jev")]
+pub use agentcore_jev as jev;
+
 #[cfg(feature = "mcp")]
 pub use agentcore_mcp as mcp;
 
@@ -42,6 +46,9 @@ pub use agentcore_ops as ops;
 
 #[cfg(feature = "procs")]
 pub use agentcore_procs as procs;
+
+#[cfg(feature = "review")]
+pub use agentcore_review as review;
 
 #[cfg(feature = "sandbox")]
 pub use agentcore_sandbox as sandbox;

@@ -11,13 +11,25 @@
 //! ```
 //!
 //! [`Scope`] describes the defaults, and how to widen or narrow them.
+//! A task works [in place or in a worktree](Place), may have a [set-up and a check](Script), and reports the files
+//! that it changed.
 
 mod error;
+mod past;
+mod record;
+mod repair;
+mod running;
 mod scope;
+mod script;
 mod task;
 mod toolchains;
+mod workplace;
 
 pub use error::Error;
+pub use past::{IfInterrupted, recover, undo};
+pub use running::Running;
 pub use scope::Scope;
-pub use task::{Running, Task};
+pub use script::Script;
+pub use task::{Place, Task};
 pub use toolchains::Toolchains;
+pub use workplace::worktrees;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agentcore_agent::Runner;
 use agentcore_grants::{Access, Environment, Grants, HostRule, Scan};
 use agentcore_types::{McpTransport, Placement, Profile, Tool, VcsLevel};
-use agentcore_workspace::{self as workspace, Settings, ViewRequest};
+use agentcore_workspace::{self as workspace, Identity, Repo, Settings, ViewRequest};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Toolchains};
@@ -14,6 +15,8 @@ use crate::{Error, Toolchains};
 /// Variables that shape how programs behave, and hold no secret.
 const HARMLESS_VARIABLES: [&str; 9] =
     ["PATH", "LANG", "LANGUAGE", "LC_*", "TZ", "TERM", "COLORTERM", "NO_COLOR", "CI"];
+/// The directory, in a session's, that has its private git directories.
+pub(crate) const VIEW: &str = "vcs";
 const DEFAULT_TOOLS: [Tool; 4] = [Tool::Read, Tool::Search, Tool::Edit, Tool::Shell];
 
 /// Changes to the default grants.
@@ -52,6 +55,9 @@ pub(crate) struct Granted {
     pub(crate) dir: PathBuf,
     pub(crate) grants: Grants,
     pub(crate) variables: BTreeMap<String, String>,
+    pub(crate) hidden: Vec<PathBuf>,
+    /// The VCS metadata in the directory, sorted.
+    pub(crate) metadata: Vec<PathBuf>,
 }
 
 /// Where a scope is worked out.
@@ -59,41 +65,77 @@ pub(crate) struct Site<'a> {
     pub(crate) dir: &'a Path,
     pub(crate) host: &'a Environment,
     pub(crate) placement: Placement,
-    /// For the private git directory and generated files. The session must not be granted it.
+    /// For generated files. The session must not be granted it, nor `view`.
     pub(crate) scratch: &'a Path,
+    /// Has the private git directories, under [`VIEW`].
+    pub(crate) view: &'a Path,
+    /// The repository that `dir` is in, where that is known without asking the directory.
+    pub(crate) repo: Option<&'a Repo>,
+    pub(crate) identity: Option<&'a Identity>,
+}
+
+impl<'a> Site<'a> {
+    pub(crate) fn new(
+        dir: &'a Path,
+        runner: &'a Runner,
+        placement: Placement,
+        scratch: &'a Path,
+    ) -> Self {
+        Self {
+            dir,
+            host: runner.host(),
+            placement,
+            scratch,
+            view: scratch,
+            repo: None,
+            identity: None,
+        }
+    }
 }
 
 impl Scope {
     /// Adds the defaults and this scope to `grants`.
     pub(crate) fn grant(&self, grants: Grants, site: &Site<'_>) -> Result<Granted, Error> {
-        let scan = Arc::new(Scan::of(self.checked_dir(site)?)?);
+        let scan = Arc::new(Scan::of(site.dir)?);
         let dir = scan.root().to_owned();
         let mut variables = BTreeMap::new();
         let mut grants = HARMLESS_VARIABLES.into_iter().fold(grants, Grants::env);
         grants = if self.read_only { grants.read(&dir) } else { grants.write(&dir) };
         grants = grants.vcs(self.vcs.unwrap_or(VcsLevel::Read));
 
-        let resolve = |paths: &[PathBuf]| {
-            paths.iter().map(|path| resolve(path, &dir, site.host)).collect::<Vec<_>>()
-        };
-        let (read, write, mut hidden) =
-            (resolve(&self.read), resolve(&self.write), resolve(&self.hide));
+        let mut scope = self.resolved(&dir, site.host);
         if site.placement != Placement::None {
-            let is_asked_for = |file: &PathBuf| read.contains(file) || write.contains(file);
-            let secrets = workspace::untracked(scan.env_files(), &Settings::isolated());
-            hidden.extend(secrets.into_iter().filter(|file| !is_asked_for(file)));
+            let is_asked_for =
+                |file: &PathBuf| scope.read.contains(file) || scope.write.contains(file);
+            let mut secrets = workspace::untracked(scan.env_files(), &Settings::isolated());
+            secrets.retain(|file| !is_asked_for(file));
+            scope.hide.extend(secrets);
             let toolchains = Toolchains::discover(site.host, &dir);
             grants = toolchains
                 .grant(grants.system(), &mut variables, site.scratch)
                 .map_err(Error::at(site.scratch))?;
-            grants = show_repositories(grants, &scan, &hidden, site.scratch)?;
+            grants = show_repositories(grants, &scan, &scope.hide, site)?;
         }
-        grants = read.into_iter().fold(grants, Grants::read);
-        grants = write.into_iter().fold(grants, Grants::write);
-        grants = hidden.into_iter().fold(grants, Grants::hide);
-        grants = self.allow_hosts.iter().cloned().fold(grants, Grants::host);
-        grants = self.host_ports.iter().copied().fold(grants, Grants::host_port);
+        grants = scope.add_named(grants, &mut variables, &dir, site.host);
+        let metadata = scan.vcs_metadata().to_vec();
         grants = self.grant_tools(grants).scanned(scan);
+        Ok(Granted { dir, grants, variables, hidden: scope.hide, metadata })
+    }
+
+    /// Adds the paths, hosts, ports and variables that this scope names, and no default.
+    pub(crate) fn add_named(
+        &self,
+        mut grants: Grants,
+        variables: &mut BTreeMap<String, String>,
+        dir: &Path,
+        host: &Environment,
+    ) -> Grants {
+        let scope = self.resolved(dir, host);
+        grants = scope.read.into_iter().fold(grants, Grants::read);
+        grants = scope.write.into_iter().fold(grants, Grants::write);
+        grants = scope.hide.into_iter().fold(grants, Grants::hide);
+        grants = scope.allow_hosts.into_iter().fold(grants, Grants::host);
+        grants = scope.host_ports.into_iter().fold(grants, Grants::host_port);
         for entry in &self.env {
             let (name, value) = entry
                 .split_once('=')
@@ -103,19 +145,40 @@ impl Scope {
             variables.remove(name);
             variables.extend(value.map(|value| (name.to_owned(), value.to_owned())));
         }
-        Ok(Granted { dir, grants, variables })
+        grants
     }
 
-    /// Working in the home would hand over all of it, so that takes a grant by name.
-    fn checked_dir(&self, site: &Site<'_>) -> Result<PathBuf, Error> {
-        let dir = site.dir.canonicalize().and_then(|dir| dir.read_dir().map(|_| dir));
-        let dir = dir.map_err(|cause| Error::Directory { path: site.dir.to_owned(), cause })?;
-        let home = site.host.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
-        let is_named = self
-            .read
-            .iter()
-            .chain(&self.write)
-            .any(|path| dir.starts_with(resolve(path, &dir, site.host)));
+    /// The same with absolute paths.
+    pub(crate) fn resolved(&self, dir: &Path, host: &Environment) -> Self {
+        let mut scope = self.clone();
+        for path in [&mut scope.read, &mut scope.write, &mut scope.hide].into_iter().flatten() {
+            *path = resolve(path, dir, host);
+        }
+        scope
+    }
+
+    /// A resolved scope for a copy of the checkout `from` at `to`. A path that the copy has means the copy's.
+    pub(crate) fn moved(mut self, from: &Path, to: &Path) -> Self {
+        let copy_of = |path: &PathBuf| {
+            let copy = to.join(path.canonicalize().ok()?.strip_prefix(from).ok()?);
+            // A session may have put a link on the branch.
+            copy.canonicalize().ok().filter(|real| real.starts_with(to))
+        };
+        for path in self.read.iter_mut().chain(&mut self.write) {
+            *path = copy_of(path).unwrap_or_else(|| path.clone());
+        }
+        let copies: Vec<_> = self.hide.iter().filter_map(copy_of).collect();
+        self.hide.extend(copies);
+        self
+    }
+
+    /// The real path of `dir`. Working in the home would hand over all of it, so that takes a grant by name.
+    pub(crate) fn checked_dir(&self, dir: &Path, host: &Environment) -> Result<PathBuf, Error> {
+        let real = dir.canonicalize().and_then(|dir| dir.read_dir().map(|_| dir));
+        let dir = real.map_err(|cause| Error::Directory { path: dir.to_owned(), cause })?;
+        let home = host.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
+        let mut named = self.read.iter().chain(&self.write);
+        let is_named = named.any(|path| dir.starts_with(resolve(path, &dir, host)));
         if home.is_some_and(|home| home.starts_with(&dir)) && !is_named {
             return Err(Error::HomeDirectory(dir));
         }
@@ -148,7 +211,7 @@ fn show_repositories(
     mut grants: Grants,
     scan: &Scan,
     hidden: &[PathBuf],
-    scratch: &Path,
+    site: &Site<'_>,
 ) -> Result<Grants, Error> {
     // A view inside a hidden path would be the innermost grant there, and show the hidden files' history.
     let real: Vec<_> = hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
@@ -158,7 +221,9 @@ fn show_repositories(
     let level =
         if is_shown(&scan.root().join(".git")) { grants.vcs_level() } else { VcsLevel::None };
     let request = ViewRequest::new(scan.root(), level).hidden(hidden).repositories(roots);
-    let view = request.build(&scratch.join("vcs"), &Settings::isolated())?;
+    let request = site.repo.into_iter().fold(request, ViewRequest::repo);
+    let request = site.identity.cloned().into_iter().fold(request, ViewRequest::identity);
+    let view = request.build(&site.view.join(VIEW), &Settings::isolated())?;
     for mount in view.mounts {
         let access =
             if mount.access == workspace::Access::Writable { Access::Write } else { Access::Read };

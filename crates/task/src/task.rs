@@ -1,13 +1,17 @@
 //! One prompt in one project.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
-use agentcore_agent::{Control, Exec, Execution, Explanation, Request, Runner, Session};
+use agentcore_agent::{Exec, Execution, Explanation, Request, Runner};
 use agentcore_grants::Grants;
-use agentcore_types::{Event, Profile, Report, Usd};
+use agentcore_types::{Profile, Report, Usd};
+use agentcore_workspace::{Identity, Repo, Settings};
 
-use crate::scope::Site;
-use crate::{Error, Scope};
+use crate::running::Closing;
+use crate::scope::{Granted, Site};
+use crate::workplace::Workplace;
+use crate::{Error, Running, Scope, Script};
 
 /// One prompt in one project, under the default grants.
 #[derive(Debug)]
@@ -18,12 +22,29 @@ pub struct Task {
     pub request: Request,
     /// Changes to the default grants.
     pub scope: Scope,
+    /// Where the agent works. A task that resumes one in a worktree goes on there, whatever this says.
+    pub place: Place,
+    /// Runs before the agent. If it fails, no session starts.
+    pub setup: Option<Script>,
+    /// Runs when the agent has completed. If it fails, the agent gets one repair turn within the same limits of cost
+    /// and turns; if it fails again, so has the task.
+    pub check: Option<Script>,
+    /// Whose name the task's commits carry.
+    pub identity: Identity,
+    /// How the user's repository is read. With [`Settings::from_env`], the user's own ignore rules count too.
+    pub git: Settings,
 }
 
-/// A task whose agent is at work.
-#[derive(Debug)]
-pub struct Running {
-    session: Session,
+/// Where a task's agent works.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Place {
+    /// In the directory itself. [`undo`](crate::undo) puts back what it changed.
+    #[default]
+    InPlace,
+    /// In a git worktree or jj workspace of its own, which starts with the user's uncommitted edits. The result is
+    /// left on a branch or bookmark, whatever the ending.
+    Worktree,
 }
 
 impl Task {
@@ -50,27 +71,75 @@ impl Task {
         self
     }
 
-    /// Says what the session would get, and what would enforce it. It starts no program.
-    pub async fn check(self, runner: &Runner) -> Result<Explanation, Error> {
-        let planning = blocking(runner, move |runner| {
+    /// Works in a [worktree](Place::Worktree).
+    pub fn worktree(self) -> Self {
+        Self { place: Place::Worktree, ..self }
+    }
+
+    /// Sets the [set-up command](field@Self::setup).
+    pub fn setup_with(self, script: impl Into<Script>) -> Self {
+        Self { setup: Some(script.into()), ..self }
+    }
+
+    /// Sets the [check command](field@Self::check).
+    pub fn check_with(self, script: impl Into<Script>) -> Self {
+        Self { check: Some(script.into()), ..self }
+    }
+
+    /// Says what the session would get, and what would enforce it. It starts no program and makes no worktree, so the
+    /// user's own directory stands for that.
+    pub async fn check(mut self, runner: &Runner) -> Result<Explanation, Error> {
+        let planner = runner.clone();
+        let planning = blocking(move || {
+            self.resolve(&planner)?;
             let scratch = tempfile::tempdir().map_err(Error::at(&std::env::temp_dir()))?;
-            Ok((self.into_request(runner, scratch.path())?, scratch))
+            let (dir, _) = self.origin(&planner)?;
+            if self.place == Place::Worktree {
+                Repo::discover(&dir, &self.git)?;
+            }
+            let site = Site::new(&dir, &planner, self.request.profile.placement, scratch.path());
+            let granted = self.scope.grant(self.request.grants.clone(), &site)?;
+            Ok::<_, Error>((granted.into_request(self.request), scratch))
         });
         let (request, _scratch) = planning.await?;
         Ok(runner.check(request).await?)
     }
 
-    /// Starts the agent.
+    /// Makes the place ready, runs the set-up command, and starts the agent. Dropping the future stops all that.
     pub async fn start(mut self, runner: &Runner) -> Result<Running, Error> {
-        let request = blocking(runner, move |runner| {
-            self.choose_agent(runner)?;
+        let (began, opener) = (Instant::now(), runner.clone());
+        let opening = blocking(move || {
+            self.resolve(&opener)?;
             let name = self.request.name.as_deref().unwrap_or(self.request.profile.role());
-            let directory = runner.store().create(name)?;
-            let mut request = self.into_request(runner, directory.path())?;
-            request.directory = Some(directory);
-            Ok(request)
+            let directory = opener.store().create(name)?;
+            let (place, granted) = Workplace::open(&self, &opener, &directory)?;
+            Ok::<_, Error>((
+                directory,
+                place,
+                granted.into_request(self.request),
+                self.setup,
+                self.check,
+            ))
         });
-        Ok(Running { session: runner.start(request.await?).await? })
+        let (directory, place, mut request, setup, check) = opening.await?;
+        if let Some(setup) = setup {
+            // A session that would be refused is refused before a long set-up.
+            runner.check(request.again()).await?;
+            let home = match &request.resume {
+                Some(id) => runner.store().open(id)?.home(),
+                None => directory.home()?,
+            };
+            let log = directory.path().join("setup.log");
+            let ran =
+                Box::pin(setup.confine(&request, runner.host()).run(runner, home, &log)).await?;
+            if let Some(failure) = ran.check.failure {
+                return Err(Error::Setup { failure, output: ran.check.output, denied: ran.denied });
+            }
+        }
+        let check = check.map(|script| (script, request.again()));
+        request.directory = Some(directory);
+        let session = runner.start(request).await?;
+        Ok(Running::new(session, Closing { runner: runner.clone(), place, check, began }))
     }
 
     /// Runs the task to its end.
@@ -78,109 +147,76 @@ impl Task {
         Ok(self.start(runner).await?.finish().await)
     }
 
-    fn choose_agent(&mut self, runner: &Runner) -> Result<(), Error> {
+    /// Settles the agent, the session to resume, and the folder of each skill.
+    fn resolve(&mut self, runner: &Runner) -> Result<(), Error> {
         let Request { profile, resume, .. } = &mut self.request;
+        let resumed = resume.as_deref().map(|id| runner.store().open(id)).transpose()?;
+        // `last` may mean another session by the time the runner looks.
+        *resume = resumed.as_ref().map(|session| session.record().id.clone());
         if profile.agent.is_empty() {
-            profile.agent = match resume {
-                Some(id) => runner.store().open(id)?.record().agent.clone(),
+            profile.agent = match resumed {
+                Some(session) => session.record().agent.clone(),
                 None => runner.default_agent(profile)?.to_owned(),
             };
         }
         Ok(())
     }
-
-    fn into_request(
-        mut self,
-        runner: &Runner,
-        scratch: &std::path::Path,
-    ) -> Result<Request, Error> {
-        self.choose_agent(runner)?;
-        let Self { mut request, scope } = self;
-        let site = Site {
-            dir: &request.workdir,
-            host: runner.host(),
-            placement: request.profile.placement,
-            scratch,
-        };
-        let mut granted = scope.grant(request.grants, &site)?;
-        // Naming a server or a variable in one's own profile is as good as granting it.
-        for profile in request.fallbacks.iter().chain([&request.profile]) {
-            granted.grants = crate::scope::grant_what_is_named(granted.grants, profile);
-        }
-        granted.variables.append(&mut request.env);
-        request.grants = granted.variables.keys().fold(granted.grants, Grants::env);
-        (request.workdir, request.env) = (granted.dir, granted.variables);
-        Ok(request)
-    }
 }
 
 impl From<Request> for Task {
     fn from(request: Request) -> Self {
-        Self { request, scope: Scope::default() }
+        let (scope, place, identity) = Default::default();
+        Self {
+            request,
+            scope,
+            place,
+            setup: None,
+            check: None,
+            identity,
+            git: Settings::isolated(),
+        }
     }
 }
 
-impl Running {
-    /// The session's id.
-    pub fn id(&self) -> &str {
-        self.session.id()
-    }
-
-    /// What the session got.
-    pub fn summary(&self) -> &agentcore_agent::Summary {
-        self.session.summary()
-    }
-
-    /// Steers or stops the session.
-    pub fn control(&self) -> &Control {
-        self.session.control()
-    }
-
-    /// The next event, or `None` once the task has ended. Cancelling the wait loses none.
-    pub async fn next(&mut self) -> Option<Event> {
-        self.session.next().await
-    }
-
-    /// The next event, if one is already waiting.
-    pub fn next_ready(&mut self) -> Option<Event> {
-        self.session.next_ready()
-    }
-
-    /// Waits for the end, skipping the events not yet read.
-    pub async fn finish(self) -> Report {
-        self.session.finish().await
+impl Granted {
+    fn into_request(mut self, mut request: Request) -> Request {
+        // Naming a server or a variable in one's own profile is as good as granting it.
+        for profile in request.fallbacks.iter().chain([&request.profile]) {
+            self.grants = crate::scope::grant_what_is_named(self.grants, profile);
+        }
+        self.variables.append(&mut request.env);
+        request.grants = self.variables.keys().fold(self.grants, Grants::env);
+        (request.workdir, request.env) = (self.dir, self.variables);
+        request
     }
 }
 
 impl Scope {
     /// Starts any command under this scope, as an agent's shell would run it. The grants of `exec` are added.
     pub async fn exec(&self, runner: &Runner, mut exec: Exec) -> Result<Execution, Error> {
-        let scope = self.clone();
-        let exec = blocking(runner, move |runner| {
-            let directory = runner.store().create("exec")?;
-            let site = Site {
-                dir: &exec.workdir,
-                host: runner.host(),
-                placement: exec.placement,
-                scratch: directory.path(),
-            };
+        if self.vcs == Some(agentcore_types::VcsLevel::Write)
+            && exec.placement != agentcore_types::Placement::None
+        {
+            return Err(Error::CommitsWouldBeLost);
+        }
+        let (scope, granter) = (self.clone(), runner.clone());
+        let exec = blocking(move || {
+            let dir = scope.checked_dir(&exec.workdir, granter.host())?;
+            let directory = granter.store().create("exec")?;
+            let site = Site::new(&dir, &granter, exec.placement, directory.path());
             let mut granted = scope.grant(exec.grants, &site)?;
             granted.variables.append(&mut exec.env);
             (exec.workdir, exec.grants, exec.env) =
                 (granted.dir, granted.grants, granted.variables);
             exec.directory = Some(directory);
-            Ok(exec)
+            Ok::<_, Error>(exec)
         });
         Ok(runner.exec(exec.await?).await?)
     }
 }
 
 /// Looking through a project and its repositories takes a thread that may block.
-async fn blocking<T: Send + 'static>(
-    runner: &Runner,
-    work: impl FnOnce(&Runner) -> Result<T, Error> + Send + 'static,
-) -> Result<T, Error> {
-    let runner = runner.clone();
-    let working = tokio::task::spawn_blocking(move || work(&runner));
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let working = tokio::task::spawn_blocking(work);
     working.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

@@ -12,6 +12,7 @@
 //! # Ok::<(), agentcore_types::ParseError>(())
 //! ```
 
+mod change;
 mod cost;
 mod ending;
 mod event;
@@ -24,6 +25,7 @@ mod work;
 
 pub mod duration;
 
+pub use change::{Branch, Change, ChangeKind, Check, lossy_path};
 pub use cost::{Price, Usage, Usd};
 pub use ending::{Ending, mentions_capacity};
 pub use event::{Denial, DenialReason, Event};

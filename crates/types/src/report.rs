@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Denial, Ending, Outcome, Placement, Usage, Usd, WorkRef};
+use crate::{Branch, Change, Check, Denial, Ending, Outcome, Placement, Usage, Usd, WorkRef};
 
 /// The version of the report's JSON form.
 pub const REPORT_VERSION: u32 = 1;
@@ -62,7 +62,25 @@ pub struct Report {
     /// The session that this one continued.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resumed_from: Option<String>,
-    /// Every attempt in order, when the run fell back to another profile. The spend above is then their sum.
+    /// The files that the run changed, ignored ones apart, from the top of the repository or plain directory.
+    /// It is `None` if they were not recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_files: Option<Vec<Change>>,
+    /// The metadata of repositories that appeared in the working directory, such as `vendor/x/.git`. The session
+    /// wrote their configuration, which a version control program obeys.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub created_repositories: Vec<String>,
+    /// Where the run's commits are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<Branch>,
+    /// Whether the changes were made in place and can be undone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub undoable: bool,
+    /// Each run of the check command, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+    /// Every attempt in order, when the run fell back to another profile or had a repair turn. The spend above is
+    /// then their sum.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
     /// Things that went wrong without stopping the session.
@@ -105,11 +123,41 @@ impl Report {
             not_held: Vec::new(),
             resumable: false,
             resumed_from: None,
+            changed_files: None,
+            created_repositories: Vec::new(),
+            branch: None,
+            undoable: false,
+            checks: Vec::new(),
             attempts: Vec::new(),
             notices: Vec::new(),
             started_at,
             duration_ms: 0,
             directory: PathBuf::new(),
+        }
+    }
+
+    /// Adds the attempts and the spend of what went before this in the same run.
+    pub fn add_earlier(&mut self, earlier: &Self) {
+        let attempts = |report: &Self| match report.attempts.is_empty() {
+            true => vec![Attempt::from(report)],
+            false => report.attempts.clone(),
+        };
+        self.attempts = [attempts(earlier), attempts(self)].concat();
+        self.started_at = earlier.started_at;
+        self.cost_usd = self.cost_usd.zip(earlier.cost_usd).map(|(own, more)| own + more);
+        self.cost_estimated |= earlier.cost_estimated;
+        self.usage += earlier.usage;
+        self.turns += earlier.turns;
+        self.duration_ms += earlier.duration_ms;
+        self.add_denials(&earlier.denied);
+    }
+
+    /// Adds those of `denials` that it does not have.
+    pub fn add_denials(&mut self, denials: &[Denial]) {
+        for denial in denials {
+            if !self.denied.contains(denial) {
+                self.denied.push(denial.clone());
+            }
         }
     }
 }

@@ -222,6 +222,16 @@ impl Control {
         self.cancelled.cancel();
     }
 
+    /// Whether [`cancel`](Self::cancel) has been called, even if only after the end.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.is_cancelled()
+    }
+
+    /// Waits until [`cancel`](Self::cancel) is called.
+    pub async fn cancelled(&self) {
+        self.cancelled.cancelled().await;
+    }
+
     async fn send(&self, command: Command) -> Result<(), ControlError> {
         self.commands.send(command).await.map_err(|_| ControlError::Ended)
     }

@@ -53,6 +53,11 @@ impl SessionDir {
     pub fn path(&self) -> &Path {
         &self.path
     }
+
+    /// Makes the private home that the session gets, unless it resumes another.
+    pub fn home(&self) -> Result<PathBuf, StoreError> {
+        Ok(Home::fresh(self)?.path())
+    }
 }
 
 impl Drop for SessionDir {

@@ -41,7 +41,7 @@ pub struct Record {
 
 impl Record {
     /// A report that says what this record does, for the session in `directory`.
-    pub(crate) fn report(&self, ending: Ending, directory: &Path) -> Report {
+    pub fn report(&self, ending: Ending, directory: &Path) -> Report {
         let mut report = Report::new(&self.id, &self.agent, ending, self.started_at);
         report.model.clone_from(&self.model);
         report.role.clone_from(&self.role);

@@ -130,6 +130,11 @@ impl StoredSession {
         Ok(conversation.filter(|_| owner.join(HOME).is_dir()).map(|conversation| conversation.id))
     }
 
+    /// The private home of its conversation.
+    pub fn home(&self) -> PathBuf {
+        self.home_owner().join(HOME)
+    }
+
     pub(crate) fn home_owner(&self) -> PathBuf {
         self.path.with_file_name(&self.record.home)
     }

@@ -3,6 +3,7 @@
 mod agent;
 mod grants;
 mod session;
+mod work;
 
 use clap::Parser;
 

@@ -12,6 +12,7 @@ use clap::Args;
 use serde::Deserialize;
 
 use super::agent::AgentArgs;
+use super::work::WorkArgs;
 use super::{GrantArgs, PlaceArgs};
 use crate::failure::Failure;
 use crate::input;
@@ -22,6 +23,8 @@ pub(crate) struct SessionArgs {
     agent: AgentArgs,
     #[command(flatten)]
     pub(crate) place: PlaceArgs,
+    #[command(flatten)]
+    workplace: WorkArgs,
     #[command(flatten)]
     grants: GrantArgs,
     /// Let the agent load the project's own hooks, plugins, servers and settings, inside the sandbox
@@ -71,7 +74,7 @@ struct McpFile {
 
 impl SessionArgs {
     pub(crate) fn task(self, prompt: String, runner: &Runner) -> Result<Task, Failure> {
-        let Self { agent, place, grants, trust_project, turn } = self;
+        let Self { agent, place, workplace, grants, trust_project, turn } = self;
         let mut task = Task::new(place.dir, prompt);
         let request = &mut task.request;
         task.scope = grants.added_to(agent.apply(request, runner)?);
@@ -101,6 +104,7 @@ impl SessionArgs {
             profile.mcp_servers.extend(servers.clone());
             profile.skills.extend(turn.skill.iter().cloned());
         }
+        workplace.apply(&mut task);
         Ok(task)
     }
 }

@@ -8,6 +8,7 @@ mod mcp_filter;
 mod run;
 mod sessions;
 mod show;
+mod undo;
 
 use std::io;
 use std::process::ExitCode;
@@ -35,6 +36,8 @@ pub(crate) enum Command {
     Kill(sessions::Kill),
     /// Sum what sessions have cost
     Cost(cost::Cost),
+    /// Put back the files that a session changed in place
+    Undo(undo::Undo),
     /// Serve only some tools of a stdio MCP server
     McpFilter(mcp_filter::McpFilter),
     /// Print a shell's completion script
@@ -55,6 +58,7 @@ impl Command {
             Self::Show(show) => show.run(),
             Self::Kill(kill) => on_one_thread(kill.run()),
             Self::Cost(cost) => cost.run(),
+            Self::Undo(undo) => undo.run(),
             Self::McpFilter(filter) => on_one_thread(filter.run()),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 
 use agentcore::task::Running;
-use agentcore::types::Report;
+use agentcore::types::{Ending, Report};
 use clap::Args;
 
 use crate::args::SessionArgs;
@@ -30,7 +30,10 @@ impl Run {
         let runner = self.session.place.runner()?;
         let task = self.session.task(prompt(self.prompt)?, &runner)?;
         let mut signals = StopSignals::catch()?;
-        let running = task.start(&runner).await?;
+        let running = tokio::select! {
+            started = Box::pin(task.start(&runner)) => started?,
+            _ = signals.next() => return Ok(ExitCode::from(Ending::Cancelled.exit_code())),
+        };
         anstream::eprintln!("{}", plan::opening(running.summary()));
 
         let control = running.control().clone();

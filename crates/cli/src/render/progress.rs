@@ -153,6 +153,7 @@ pub(crate) fn summary(report: &Report) -> String {
             .unwrap_or_default();
         lines.push(format!("outcome {STRONG}{}{STRONG:#}{note}", inert(&outcome.status)));
     }
+    lines.extend(super::work::lines(report));
     let session =
         format!("session {}{}", report.id, if report.resumable { " (resumable)" } else { "" });
     lines.push(format!(

@@ -4,14 +4,14 @@ mod patch;
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
 
+pub(crate) use agentcore_types::lossy_path as lossy;
+pub use agentcore_types::{Change, ChangeKind};
 use gix::ObjectId;
 use gix::bstr::{BStr, BString};
 use gix::diff::tree_with_rewrites::ChangeRef;
 use gix::objs::TreeRefIter;
 use gix::objs::tree::{EntryKind, EntryMode};
-use serde::{Deserialize, Serialize, Serializer};
 
 use crate::disk;
 use crate::error::{During, Result};
@@ -21,36 +21,6 @@ use crate::git::Git;
 /// With more pairs of a deleted and an added file than this, only exact renames are found.
 const RENAME_PAIRS: usize = 40_000;
 
-/// A file that differs.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Change {
-    /// Its path from the top, the new one if it was renamed.
-    #[serde(serialize_with = "lossy")]
-    pub path: PathBuf,
-    /// What happened to it.
-    #[serde(flatten)]
-    pub kind: ChangeKind,
-}
-
-/// What happened to a file.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "change", rename_all = "snake_case")]
-pub enum ChangeKind {
-    /// It is new.
-    Added,
-    /// Its content, its executable bit or its type changed.
-    Modified,
-    /// It is gone.
-    Deleted,
-    /// It moved, and may have changed too.
-    Renamed {
-        /// Where it was.
-        #[serde(serialize_with = "lossy")]
-        from: PathBuf,
-    },
-}
-
 /// The changed files, and a patch in git's format. Binary files are named in it, without their content.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -59,13 +29,6 @@ pub struct Diff {
     pub changes: Vec<Change>,
     /// The patch. It holds the files' own bytes, which need not be UTF-8.
     pub patch: Vec<u8>,
-}
-
-pub(crate) fn lossy<S: Serializer>(
-    path: &std::path::Path,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&path.to_string_lossy())
 }
 
 struct Side {

@@ -1,0 +1,92 @@
+//! Tasks that have ended or died: undoing them, and recovering their work.
+
+use std::path::PathBuf;
+
+use agentcore_agent::store::{State, Store, StoreError};
+use agentcore_types::{Ending, Report};
+use agentcore_workspace::{self as workspace, Checkpoint, Settings};
+
+use crate::Error;
+use crate::record::{self, Hold, Record};
+use crate::workplace::{CHECKPOINT, Workplace};
+
+/// What [`undo`] does with a session that died before its changes were recorded.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum IfInterrupted {
+    /// Refuses, since its edits cannot be told from later ones.
+    #[default]
+    Refuse,
+    /// Takes every change since its start as its own.
+    UndoAll,
+}
+
+/// Puts back the files that the session `id` changed in place, and returns their paths.
+///
+/// If any has been edited since, nothing is touched. It blocks.
+pub fn undo(
+    store: &Store,
+    id: &str,
+    interrupted: IfInterrupted,
+    git: &Settings,
+) -> Result<Vec<PathBuf>, Error> {
+    let session = store.open(id)?;
+    let id = &session.record().id;
+    let record = Record::of(&session)?.ok_or_else(|| Error::NoCheckpoint(id.clone()))?;
+    if record.workspace.is_some() {
+        return Err(Error::NotInPlace { id: id.clone(), branch: record.branch });
+    }
+    let directory = session.path().with_file_name(&record.session);
+    let _hold = Hold::take(&directory)?;
+    let mut checkpoint = match Checkpoint::open(&directory.join(CHECKPOINT), git) {
+        Err(workspace::Error::NoCheckpoint(_)) => return Err(Error::NoCheckpoint(id.clone())),
+        opened => opened?,
+    };
+    match (checkpoint.is_sealed(), interrupted) {
+        (true, _) => {}
+        (false, IfInterrupted::Refuse) => return Err(Error::Interrupted(id.clone())),
+        (false, IfInterrupted::UndoAll) => drop(checkpoint.seal()?),
+    }
+    Ok(checkpoint.undo()?)
+}
+
+/// Imports the commits and commits the worktrees of the tasks under `dir` whose process died. Returns a report for
+/// each, which says where its work is now. It blocks.
+pub fn recover(store: &Store, dir: &std::path::Path, git: &Settings) -> Result<Vec<Report>, Error> {
+    let mut reports = Vec::new();
+    for id in store.ids()? {
+        let directory = store.sessions_dir().join(id);
+        let record = if record::is_kept(&directory) { Record::load(&directory)? } else { None };
+        let Some(record) = record.filter(|record| !record.settled && record.dir.starts_with(dir))
+        else {
+            continue;
+        };
+        match settle(store, record, git) {
+            Err(Error::Agent(agentcore_agent::Error::Store(StoreError::InUse(_)))) => {}
+            settled => reports.push(settled?),
+        }
+    }
+    Ok(reports)
+}
+
+/// The record of an earlier task, once its work is where it belongs.
+pub(crate) fn settled(store: &Store, record: Record, git: &Settings) -> Result<Record, Error> {
+    if record.settled {
+        return Ok(record);
+    }
+    let report = settle(store, record.clone(), git)?;
+    Ok(Record::load(&report.directory)?.unwrap_or(record))
+}
+
+fn settle(store: &Store, record: Record, git: &Settings) -> Result<Report, Error> {
+    let session = store.open(&record.session)?;
+    let place = Workplace::reopen(record, store, git)?;
+    let State::Finished(mut report) = session.state()? else {
+        let ending = Ending::Crashed { message: "its supervisor died".into() };
+        let mut report = session.record().report(ending, session.path());
+        place.settle(&mut report);
+        return Ok(report);
+    };
+    place.settle(&mut report);
+    session.save_report(&report)?;
+    Ok(*report)
+}
