@@ -2,12 +2,14 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::unix::net::{UnixListener, UnixStream};
 
 use agentcore_grants::{Access, Grants, Placement, RefusalKind};
 use agentcore_sandbox::{Mechanism, Sandbox, Stdio, check};
 use harness::Isolation;
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, SocketType};
 
 use crate::scene::{
     SECRET, Scene, finish, on_both_tiers, output, ready, rerun, shell, without_namespaces,
@@ -74,6 +76,29 @@ fn a_session_has_its_own_servers_and_terminals_and_the_granted_ports() {
             .await;
         let test = "brokered::a_session_has_its_own_servers_and_terminals_and_the_granted_ports";
         let script = format!("GRANTED={address} {program:?} {}", rerun(test).join(" "));
+        assert!(output(&sandbox, &script).await.contains("1 passed"));
+    });
+}
+
+#[test]
+fn a_session_cannot_share_a_port_of_the_host() {
+    let listen = |address: SocketAddr| {
+        let socket = net::socket(AddressFamily::INET, SocketType::STREAM, None)?;
+        net::sockopt::set_socket_reuseport(&socket, true)?;
+        net::bind(&socket, &address)?;
+        net::listen(&socket, 1).map(|()| TcpListener::from(socket))
+    };
+    if let Ok(address) = std::env::var("SHARED") {
+        return assert_eq!(listen(address.parse().unwrap()).unwrap_err(), Errno::ADDRINUSE);
+    }
+    without_namespaces(Isolation::new(), async {
+        let (scene, program) = (Scene::new(), std::env::current_exe().unwrap());
+        let hosts = listen(([127, 0, 0, 1], 0).into()).unwrap();
+        let address = hosts.local_addr().unwrap();
+        listen(address).expect("an unconfined process can");
+        let sandbox = scene.sandbox(Placement::Os, scene.grants().installation(&program)).await;
+        let test = rerun("brokered::a_session_cannot_share_a_port_of_the_host").join(" ");
+        let script = format!("SHARED={address} {program:?} {test}");
         assert!(output(&sandbox, &script).await.contains("1 passed"));
     });
 }

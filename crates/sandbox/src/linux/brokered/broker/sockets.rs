@@ -73,23 +73,24 @@ impl Connection {
 }
 
 pub(super) fn listen(call: &Call, bounds: &Bounds) -> io::Result<Reply> {
-    let socket = call.descriptor(call.integer(0))?;
-    let address = net::getsockname(&socket)?;
+    let (socket, backlog) = (call.descriptor(call.integer(0))?, call.integer(1));
     if sockopt::socket_domain(&socket)? == AddressFamily::UNIX {
         // Landlock judged a path when it was bound. An abstract name could be one that the host's programs dial.
-        if SocketAddrUnix::try_from(address)?.path().is_none() {
-            return Err(Errno::ACCESS);
-        }
-    } else {
-        // With `SO_REUSEPORT` it could otherwise share a port of the host's, and take its connections.
-        if !are_own(&listeners_on(SocketAddr::try_from(address)?.port())?, bounds) {
-            return Err(Errno::ADDRINUSE);
-        }
-        keep_on_loopback(&socket)?;
-        let inode = fs::fstat(&socket)?.st_ino;
-        bounds.listeners.lock().unwrap_or_else(PoisonError::into_inner).insert(inode);
+        SocketAddrUnix::try_from(net::getsockname(&socket)?)?.path().ok_or(Errno::ACCESS)?;
+        return net::listen(&socket, backlog).map(|()| Reply::Done);
     }
-    net::listen(&socket, call.integer(1)).map(|()| Reply::Done)
+    // With `SO_REUSEPORT` it could share a port of the host's, and take its connections.
+    let require_own_port = || {
+        let port = SocketAddr::try_from(net::getsockname(&socket)?)?.port();
+        are_own(&listeners_on(port)?, bounds).then_some(Reply::Done).ok_or(Errno::ADDRINUSE)
+    };
+    require_own_port()?;
+    keep_on_loopback(&socket)?;
+    let inode = fs::fstat(&socket)?.st_ino;
+    bounds.listeners.lock().unwrap_or_else(PoisonError::into_inner).insert(inode);
+    net::listen(&socket, backlog)?;
+    // Another thread may have bound it meanwhile.
+    require_own_port().inspect_err(|_| _ = net::shutdown(&socket, net::Shutdown::Read))
 }
 
 /// Reads what follows the family in a socket address.
