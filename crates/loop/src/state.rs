@@ -2,9 +2,11 @@
 
 use std::ops::Add;
 
-use agentcore_model::{AssistantMessage, SharedMessage, Usage, Usd};
+use agentcore_model::{AssistantMessage, Block, ModelInfo, Request, SharedMessage, Usage, Usd};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::context::{content_tokens, estimate_tokens};
 
 /// A conversation. It survives a round trip through JSON, replay data included.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -82,7 +84,7 @@ pub struct ApprovalRequest {
     pub reason: String,
 }
 
-/// Tokens and money, failed attempts and summaries included.
+/// Tokens and money, summaries included. An attempt that broke off counts by an estimate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spend {
     /// Tokens.
@@ -100,6 +102,27 @@ impl Spend {
             _ => reply.cost,
         };
         Self { usage: reply.usage, cost }
+    }
+
+    /// What a reply that broke off has cost. Most APIs report usage only at the end, but charge for
+    /// what they read and wrote all the same, so the part that is missing is estimated.
+    pub(crate) fn of_unfinished(
+        reply: &AssistantMessage,
+        request: &Request,
+        model: &ModelInfo,
+    ) -> Self {
+        let mut usage = reply.usage;
+        if usage.total() == 0 && reply.content.is_empty() {
+            return Self::default();
+        }
+        usage.output = usage.output.max(content_tokens(&reply.content));
+        if usage.total_input() == 0 {
+            let tools = serde_json::to_string(&*request.tools).unwrap_or_default();
+            let fixed = content_tokens(&[Block::text(&*request.system), Block::Text(tools)]);
+            usage.input = fixed + request.messages.iter().map(|m| estimate_tokens(m)).sum::<u64>();
+        }
+        let priced = model.pricing.as_ref().map(|pricing| pricing.cost(&usage));
+        Self { usage, cost: priced.max(reply.cost) }
     }
 }
 

@@ -10,6 +10,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures::StreamExt;
 
+use crate::permission::Questions;
 use crate::{events, structured};
 
 /// The most events that are joined before anything is sent.
@@ -25,6 +26,7 @@ pub struct Conversation {
     pub(crate) spent_before: Spend,
     /// Sent with the first prompt, since ACP has no place for them before.
     pub(crate) notices: Mutex<Vec<String>>,
+    pub(crate) questions: tokio::sync::Mutex<Questions>,
 }
 
 impl Conversation {
@@ -84,7 +86,18 @@ impl Conversation {
             std::mem::take(&mut *self.notices.lock().unwrap_or_else(PoisonError::into_inner));
         let mut out: Vec<_> =
             notices.into_iter().map(|message| Event::Notice { message }).collect();
-        while let Some(batch) = batches.next().await {
+        let mut questions = self.questions.lock().await;
+        loop {
+            // Events come first, so that the client knows of a call before it is asked about it.
+            let batch = tokio::select! {
+                biased;
+                batch = batches.next() => batch,
+                Some(question) = questions.recv() => {
+                    question.put_to(turn).await;
+                    continue;
+                }
+            };
+            let Some(batch) = batch else { break };
             for event in batch {
                 let spend = match &event.kind {
                     EventKind::MessageEnd { message } => self.spend_after(message, turn),

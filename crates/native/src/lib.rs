@@ -1,6 +1,6 @@
 //! agentcore's own coding agent, served over the Agent Client Protocol.
 //!
-//! It has no permission prompts and confines nothing itself: run it inside a sandbox.
+//! It confines nothing itself: run it inside a sandbox.
 //!
 //! ```
 //! use agentcore_native::{Native, Settings};
@@ -33,6 +33,7 @@
 //! | `max_turns` | no limit | The most replies to one prompt |
 //! | `tools` | all | The tools to offer, named as below. `[]` offers none |
 //! | `disallowed_tools` | `[]` | Tools to withhold |
+//! | `ask_permission` | `false` | Whether to send `session/request_permission` before each edit, command and MCP call |
 //! | `mcp_servers` | `{}` | Entries as under `mcpServers`, beside those of `session/new`. References to variables are resolved from the agent's environment |
 //! | `system_prompt` | built in | Replaces the built-in prompt and its description of the environment |
 //! | `append_system_prompt` | | Follows the system prompt |
@@ -65,6 +66,7 @@ mod events;
 mod instructions;
 mod model;
 mod offer;
+mod permission;
 mod server;
 mod settings;
 mod structured;

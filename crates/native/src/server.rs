@@ -16,7 +16,7 @@ use agentcore_model::{Backoff, Client, Model, Options, Provider, Reasoning, new_
 
 use crate::instructions::{self, Instructions};
 use crate::offer::Offer;
-use crate::{Conversation, Error, Settings, events, model, tools};
+use crate::{Conversation, Error, Settings, events, model, permission, tools};
 
 const STORE_IN_HOME: &str = ".local/state/agentcore/native/sessions.sqlite";
 
@@ -128,6 +128,8 @@ impl Native {
                 session_id: Some(id.to_owned()),
                 ..Options::default()
             });
+        let (asker, questions) = permission::channel();
+        let builder = if settings.ask_permission { builder.interceptor(asker) } else { builder };
         let agent = skills.into_iter().fold(builder, |builder, skill| builder.skill(skill));
         let agent = agent.build().await?;
         let session = match (&self.store, if_missing) {
@@ -142,6 +144,7 @@ impl Native {
             schema: self.schema.clone(),
             context_window: self.model.info().context_window.unwrap_or(0).into(),
             notices: notices.into(),
+            questions: questions.into(),
         })
     }
 }

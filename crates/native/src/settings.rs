@@ -40,6 +40,8 @@ pub struct Settings {
     pub tools: Option<Vec<String>>,
     /// Tools to withhold, named in the same way.
     pub disallowed_tools: Vec<String>,
+    /// Whether to ask the client before each call of a tool that does more than read files.
+    pub ask_permission: bool,
     /// MCP servers for every session, beside those that the ACP client names.
     pub mcp_servers: BTreeMap<String, McpServer>,
     /// Replaces the built-in system prompt.
@@ -74,6 +76,7 @@ impl Default for Settings {
             max_turns: None,
             tools: None,
             disallowed_tools: Vec::new(),
+            ask_permission: false,
             mcp_servers: BTreeMap::new(),
             system_prompt: None,
             append_system_prompt: None,

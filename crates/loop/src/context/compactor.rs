@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agentcore_model::{
     Assembler, AssistantMessage, Block, Message, Model, ModelError, Prompt, Request, Role,
-    SharedMessage, StopReason, new_id,
+    SharedMessage, new_id,
 };
 use async_trait::async_trait;
 
@@ -87,7 +87,8 @@ impl<'a> CompactionJob<'a> {
                     }
                 }
             };
-            self.spend = self.spend + Spend::of(&assembler.fail(StopReason::Error, ""));
+            self.spend =
+                self.spend + Spend::of_unfinished(assembler.partial(), &request, model.info());
             tokio::time::sleep(retries.delay(attempts, &error).ok_or(error)?).await;
         }
     }

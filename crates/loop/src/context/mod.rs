@@ -99,7 +99,11 @@ impl fmt::Debug for ContextPolicy {
 
 /// A token for every four bytes of content, and a flat amount for an image or a link to media.
 pub fn estimate_tokens(message: &Message) -> u64 {
-    let bytes = message.content().iter().map(|block| match block {
+    content_tokens(message.content()) + (FRAMING_BYTES / BYTES_PER_TOKEN) as u64
+}
+
+pub(crate) fn content_tokens(content: &[Block]) -> u64 {
+    let bytes = content.iter().map(|block| match block {
         Block::Text(text) | Block::Thinking(text) => text.len(),
         Block::ToolCall(call) => call.name.len() + call.arguments.len() + FRAMING_BYTES,
         Block::Media(media) => match (media.kind(), &media.source) {
@@ -108,7 +112,7 @@ pub fn estimate_tokens(message: &Message) -> u64 {
             (_, MediaSource::Bytes(data)) => data.len() / 16,
         },
     });
-    (bytes.sum::<usize>() + FRAMING_BYTES).div_ceil(BYTES_PER_TOKEN) as u64
+    bytes.sum::<usize>().div_ceil(BYTES_PER_TOKEN) as u64
 }
 
 /// `text` in at most `max_bytes`: its start and its end, around a marker that says what is missing.

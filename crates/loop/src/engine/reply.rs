@@ -54,11 +54,15 @@ impl<C: Send + Sync + 'static> Engine<'_, C> {
     async fn attempt(&mut self, request: Request) -> Result<Batch, RunError> {
         let mut assembler = Assembler::new(self.setup.model.info());
         self.emit(EventKind::MessageStart { message: assembler.partial().clone().into() }).await;
-        let (mut reply, streamed) = match self.read_deltas(request, &mut assembler).await {
+        let (mut reply, streamed) = match self.read_deltas(request.clone(), &mut assembler).await {
             Ok(()) => (assembler.finish(), Ok(())),
             Err(error) => (assembler.fail(stop_reason(&error), error.to_string()), Err(error)),
         };
-        self.spend = self.spend + Spend::of(&reply);
+        self.spend = self.spend
+            + match streamed {
+                Ok(()) => Spend::of(&reply),
+                Err(_) => Spend::of_unfinished(&reply, &request, self.setup.model.info()),
+            };
         let reviewed = match streamed {
             Ok(()) => self.review(&mut reply).await,
             failed => failed,

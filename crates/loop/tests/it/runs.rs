@@ -162,6 +162,16 @@ async fn no_request_follows_the_cost_cap_and_failed_attempts_count() {
     assert_eq!((result.spend.usage.input, result.spend.cost), (1000, Some(Usd::from_cents(100))));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_breaks_off_before_its_usage_is_charged_by_estimate() {
+    let broken = [say(&"x".repeat(2000)), fail(ErrorClass::Truncated)].concat();
+    let model = Fake::new([fail(ErrorClass::Server), broken, say("never")]).priced();
+    let agent = model.agent().cost_cap(Usd::from_cents(100)).build().await.unwrap();
+    let result = agent.prompt("p".repeat(2000)).await;
+    assert_eq!((result.end, model.requests().len()), (End::CostCap, 2));
+    assert!(result.spend.usage.output == 500 && (500..520).contains(&result.spend.usage.input));
+}
+
 #[tokio::test]
 async fn a_cap_refuses_what_it_cannot_meter() {
     let script = || Fake::new([call(&["t"]), say("never")]);

@@ -1,5 +1,6 @@
 //! The agent's tools.
 
+mod background;
 mod edit;
 mod mcp;
 mod read;

@@ -58,8 +58,13 @@ impl Stage {
         let (to_agent, input) = tokio::io::duplex(1 << 16);
         let (output, from_agent) = tokio::io::duplex(1 << 16);
         tokio::spawn(Server::new(self.agent(changes).unwrap()).serve(input, output));
-        let (client, updates) =
-            Client::over_bytes(from_agent, to_agent, |_| async { Decision::Reject });
+        let (client, updates) = Client::over_bytes(from_agent, to_agent, |request| async move {
+            let allowed = request.input.to_string().contains("allowed");
+            if request.input.to_string().contains("undecided") {
+                std::future::pending::<()>().await;
+            }
+            if allowed { Decision::Allow } else { Decision::Reject }
+        });
         client.initialize().await.unwrap();
         Chat { client, updates, id: String::new() }
     }

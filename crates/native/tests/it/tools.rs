@@ -1,7 +1,7 @@
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use agentcore_model::scripted::Reply;
-use agentcore_types::Ending;
+use agentcore_types::{Ending, Event};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
@@ -150,4 +150,55 @@ async fn cancelling_ends_everything_that_a_command_started() {
     assert_eq!(chat.settle().await.ending, Ending::Cancelled);
     // The pipe ends only when the grandchild that holds it is gone.
     assert_eq!(alive.read(&mut [0]).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_background_process_lives_between_calls_and_ends_with_the_session() {
+    let server =
+        "(exec 9>alive; while read line <ask; do echo noise; echo \"re $line\" >answer; done) &";
+    let stage = Stage::new(calling([
+        shell(server),
+        shell("true"),
+        shell("kill -KILL $PPID"),
+        shell("echo one >ask; cat answer"),
+        shell("echo two >ask; cat answer"),
+    ]));
+    let fifos = ["alive", "ask", "answer"].map(|name| stage.path(name));
+    assert!(std::process::Command::new("mkfifo").args(fifos).status().unwrap().success());
+    let mut alive = pipe::OpenOptions::new().open_receiver(stage.path("alive")).unwrap();
+    let expected =
+        [(false, ""), (false, ""), (true, "signal"), (false, "re one"), (false, "re two")];
+    assert_results(&stage.results(json!({})).await, &expected);
+    assert_eq!(alive.read(&mut [0]).await.unwrap(), 0);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_call_that_left_nothing_running_is_not_kept() {
+    let wait_for_its_end = "while kill -0 $(cat holder) 2>/dev/null; do sleep 0.05; done";
+    let stage = Stage::new(calling([shell("echo $PPID > holder"), shell(wait_for_its_end)]));
+    assert_results(&stage.results(json!({})).await, &[(false, ""), (false, "")]);
+}
+
+#[tokio::test]
+async fn when_told_to_ask_it_changes_only_what_the_client_allows() {
+    let stage = Stage::new(calling([
+        ("list_directory", json!({})),
+        shell("touch allowed"),
+        shell("touch refused"),
+        ("write_file", json!({ "path": "refused", "content": "" })),
+    ]));
+    let mut chat = stage.open(json!({ "ask_permission": true })).await;
+    chat.ask("go").await;
+    let expected = [(false, ""), (false, ""), (true, "did not allow"), (true, "did not allow")];
+    assert_results(&stage.model.requests()[1].tool_results(), &expected);
+
+    stage.model.push(calling([shell("touch undecided")]));
+    chat.send("more").await;
+    while !matches!(chat.updates.recv().await.unwrap().event, Event::ToolCall { .. }) {}
+    chat.client.cancel(&chat.id).await.unwrap();
+    assert_eq!(chat.settle().await.ending, Ending::Cancelled);
+    assert_eq!(chat.ask("again").await.text, "done");
+    let made = ["allowed", "refused", "undecided"].map(|name| stage.path(name).exists());
+    assert_eq!(made, [true, false, false]);
 }

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::acp::{AcpDriver, Adapter};
 use crate::backend::{
-    Backend, Descriptor, Driver, Feature, Launch, Place, ProjectTrust, SystemPrompt, ToolNames,
-    Turn, Unsupported,
+    Approvals, Backend, Descriptor, Driver, Feature, Launch, Place, ProjectTrust, SystemPrompt,
+    ToolNames, Turn, Unsupported,
 };
 use crate::helper;
 
@@ -36,7 +36,7 @@ static DESCRIPTOR: Descriptor = Descriptor {
         removed: &[],
         inert: &["skill"],
     },
-    features: &[Feature::Steer, Feature::Schema],
+    features: &[Feature::Steer, Feature::Schema, Feature::Approvals],
     project_code: &[],
     instruction_files: &[],
 };
@@ -79,6 +79,7 @@ impl Backend for Native {
             "retries": 3,
             "tools": offered,
             "disallowed_tools": withheld,
+            "ask_permission": turn.approvals == Approvals::Caller,
             "mcp_servers": turn.mcp_servers,
             prompt_field: turn.system_prompt.text(),
             "project_instructions": turn.trust != ProjectTrust::Nothing,
