@@ -56,6 +56,9 @@ pub use agentcore_sandbox as sandbox;
 #[cfg(feature = "task")]
 pub use agentcore_task as task;
 
+#[cfg(feature = "worker")]
+pub use agentcore_worker as worker;
+
 #[cfg(feature = "workspace")]
 pub use agentcore_workspace as workspace;
 

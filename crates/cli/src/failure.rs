@@ -26,6 +26,10 @@ impl Failure {
         Self { cause: cause.to_string(), remedy, status: REFUSED }
     }
 
+    pub(crate) fn cause(&self) -> &str {
+        &self.cause
+    }
+
     pub(crate) fn with_status(self, status: u8) -> Self {
         Self { status, ..self }
     }

@@ -24,6 +24,9 @@ pub struct Task {
     pub scope: Scope,
     /// Where the agent works. A task that resumes one in a worktree goes on there, whatever this says.
     pub place: Place,
+    /// Whether a task in place keeps a copy of the files as they were, for [`undo`](crate::undo) and its report's
+    /// changes. It does by default.
+    pub checkpoint: bool,
     /// Runs before the agent. If it fails, no session starts.
     pub setup: Option<Script>,
     /// Runs when the agent has completed. If it fails, the agent gets one repair turn within the same limits of cost
@@ -170,6 +173,7 @@ impl From<Request> for Task {
             request,
             scope,
             place,
+            checkpoint: true,
             setup: None,
             check: None,
             identity,

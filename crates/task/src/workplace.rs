@@ -95,7 +95,7 @@ impl Workplace {
         place.before.metadata = Some((granted.dir.clone(), granted.metadata.clone()));
         place.before.is_read_only =
             scope.read_only && scope.write.is_empty() && request.grants == Default::default();
-        if place.workspace.is_none() && !place.before.is_read_only {
+        if task.checkpoint && place.workspace.is_none() && !place.before.is_read_only {
             place.take_checkpoint(&granted, runner.store(), &task.git);
         }
         place.record.save(directory.path())?;

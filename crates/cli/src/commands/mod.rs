@@ -1,5 +1,7 @@
 //! One module for each command.
 
+mod acp;
+mod archive;
 mod cost;
 mod doctor;
 mod exec;
@@ -9,6 +11,7 @@ mod run;
 mod sessions;
 mod show;
 mod undo;
+mod worker;
 
 use std::io;
 use std::process::ExitCode;
@@ -38,6 +41,12 @@ pub(crate) enum Command {
     Cost(cost::Cost),
     /// Put back the files that a session changed in place
     Undo(undo::Undo),
+    /// Serve an agent over the Agent Client Protocol, as an editor expects it
+    Acp(Box<acp::Acp>),
+    /// Serve an agent on a socket as an unprivileged user, and archive its work at shutdown
+    Worker(worker::Worker),
+    /// Verify, restore or salvage the archives of workers
+    Archive(archive::Archive),
     /// Serve only some tools of a stdio MCP server
     McpFilter(mcp_filter::McpFilter),
     /// Print a shell's completion script
@@ -59,6 +68,9 @@ impl Command {
             Self::Kill(kill) => on_one_thread(kill.run()),
             Self::Cost(cost) => cost.run(),
             Self::Undo(undo) => undo.run(),
+            Self::Acp(acp) => on_one_thread(acp.run()),
+            Self::Worker(worker) => on_one_thread(worker.run()),
+            Self::Archive(archive) => archive.run(),
             Self::McpFilter(filter) => on_one_thread(filter.run()),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -5,5 +5,6 @@ mod command;
 mod confinement;
 mod refusals;
 mod run;
+mod serving;
 mod sessions;
 mod toolchains;

@@ -76,7 +76,14 @@ impl Served {
         runner: Runner,
         task: impl Fn() -> Result<Task, RpcError> + Send + Sync + 'static,
     ) -> Result<Self, Error> {
-        let request = task().map_err(|error| Error::invalid(error.message, "correct it"))?.request;
+        let Task { request, check, .. } =
+            task().map_err(|error| Error::invalid(error.message, "correct it"))?;
+        if check.is_some() {
+            return Err(Error::invalid(
+                "a session over ACP has no end at which to run a check",
+                "leave out --check",
+            ));
+        }
         if request.resume.is_some() {
             return Err(Error::invalid("the client chooses what to resume", "leave out --resume"));
         }

@@ -85,6 +85,8 @@ impl Brief {
 
         let mut task = Task::new(workspace, "check");
         task.scope = self.scope()?;
+        // It would put a second copy in the archive, in a form where no credential could be masked.
+        task.checkpoint = false;
         let request = &mut task.request;
         (request.profile, request.max_cost) = (profile, harness.max_cost);
         request.system_prompt =

@@ -22,10 +22,7 @@ pub(super) fn fetch(
     settings: &Settings,
 ) -> Result<()> {
     // gix builds its own client, which takes the process's provider. One that is there already stays.
-    #[expect(
-        deprecated,
-        reason = "ring is the one provider that agentcore builds"
-    )]
+    #[expect(deprecated, reason = "ring is the one provider that agentcore builds")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     // The user's configuration could rewrite the URL to one that starts a program.
     let settings = Settings { user_config: false, ..settings.clone() };
