@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use agentcore_agent::Runner;
 use agentcore_grants::{Access, Environment, Grants, HostRule, Scan};
+use agentcore_sandbox::Abilities;
 use agentcore_types::{McpTransport, Placement, Profile, Tool, VcsLevel};
-use agentcore_workspace::{self as workspace, Identity, Repo, Settings, ViewRequest};
+use agentcore_workspace::{self as workspace, Attach, Identity, Repo, Settings, ViewRequest};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Toolchains};
@@ -60,6 +61,21 @@ pub(crate) struct Granted {
     pub(crate) metadata: Vec<PathBuf>,
 }
 
+impl Granted {
+    /// Leads git to the private directory by a `.git` file, in a copy that has none. Variables would also lead it
+    /// there from any repository that the project's own tests make.
+    pub(crate) fn lead_git_by_file(&mut self) -> Result<(), Error> {
+        let is_top = self.variables.get("GIT_WORK_TREE").is_some_and(|top| self.dir == *top);
+        let Some(private) = self.variables.get("GIT_DIR").filter(|_| is_top) else { return Ok(()) };
+        let file = self.dir.join(".git");
+        std::fs::write(&file, format!("gitdir: {private}\n")).map_err(Error::at(&file))?;
+        self.variables.retain(|name, _| !matches!(name.as_str(), "GIT_DIR" | "GIT_WORK_TREE"));
+        self.metadata.push(file);
+        self.metadata.sort();
+        Ok(())
+    }
+}
+
 /// Where a scope is worked out.
 pub(crate) struct Site<'a> {
     pub(crate) dir: &'a Path,
@@ -91,6 +107,17 @@ impl<'a> Site<'a> {
             identity: None,
         }
     }
+
+    /// What the host can do, where the placement depends on it. Call it on a runtime's blocking thread.
+    pub(crate) fn abilities(placement: Placement) -> Option<Abilities> {
+        let runtime = tokio::runtime::Handle::current();
+        (placement == Placement::Os).then(|| runtime.block_on(Abilities::probe()))
+    }
+
+    /// Whether a worktree's own `.git` would be the session's to write.
+    pub(crate) fn exposes_metadata(placement: Placement) -> bool {
+        Self::abilities(placement).is_some_and(|host| !host.protects_inside_writable())
+    }
 }
 
 impl Scope {
@@ -114,7 +141,7 @@ impl Scope {
             grants = toolchains
                 .grant(grants.system(), &mut variables, site.scratch)
                 .map_err(Error::at(site.scratch))?;
-            grants = show_repositories(grants, &scan, &scope.hide, site)?;
+            grants = show_repositories(grants, &mut variables, &scan, &scope.hide, site)?;
         }
         grants = scope.add_named(grants, &mut variables, &dir, site.host);
         let metadata = scan.vcs_metadata().to_vec();
@@ -209,6 +236,7 @@ fn resolve(path: &Path, dir: &Path, host: &Environment) -> PathBuf {
 /// Puts a private git directory in place of each repository's own.
 fn show_repositories(
     mut grants: Grants,
+    variables: &mut BTreeMap<String, String>,
     scan: &Scan,
     hidden: &[PathBuf],
     site: &Site<'_>,
@@ -223,7 +251,19 @@ fn show_repositories(
     let request = ViewRequest::new(scan.root(), level).hidden(hidden).repositories(roots);
     let request = site.repo.into_iter().fold(request, ViewRequest::repo);
     let request = site.identity.cloned().into_iter().fold(request, ViewRequest::identity);
+    // Probing the host costs as much as a launch, which a plain directory is spared.
+    let is_versioned = |dir: &Path| [".git", ".jj"].iter().any(|name| dir.join(name).exists());
+    let has_view = site.repo.is_some()
+        || !scan.vcs_metadata().is_empty()
+        || scan.root().ancestors().any(is_versioned);
+    let host = has_view.then(|| Site::abilities(site.placement)).flatten();
+    let mounts = host.is_none_or(|host| host.relocates());
+    let request = request.attach(if mounts { Attach::Mounts } else { Attach::Environment });
     let view = request.build(&site.view.join(VIEW), &Settings::isolated())?;
+    for (name, value) in view.env {
+        grants = grants.env(&name);
+        variables.insert(name, value.to_string_lossy().into_owned());
+    }
     for mount in view.mounts {
         let access =
             if mount.access == workspace::Access::Writable { Access::Write } else { Access::Read };

@@ -90,15 +90,20 @@ impl Task {
     }
 
     /// Says what the session would get, and what would enforce it. It starts no program and makes no worktree, so the
-    /// user's own directory stands for that.
+    /// user's own directory stands for that, or an empty one on a host that could not protect its `.git`.
     pub async fn check(mut self, runner: &Runner) -> Result<Explanation, Error> {
         let planner = runner.clone();
         let planning = blocking(move || {
             self.resolve(&planner)?;
             let scratch = tempfile::tempdir().map_err(Error::at(&std::env::temp_dir()))?;
-            let (dir, _) = self.origin(&planner)?;
+            let (mut dir, _) = self.origin(&planner)?;
             if self.place == Place::Worktree {
                 Repo::discover(&dir, &self.git)?;
+                if Site::exposes_metadata(self.request.profile.placement) {
+                    self.scope = self.scope.resolved(&dir, planner.host());
+                    dir = scratch.path().join("worktree");
+                    std::fs::create_dir(&dir).map_err(Error::at(&dir))?;
+                }
             }
             let site = Site::new(&dir, &planner, self.request.profile.placement, scratch.path());
             let granted = self.scope.grant(self.request.grants.clone(), &site)?;

@@ -83,6 +83,9 @@ impl Workplace {
             [directory.path(), &view_directory].into_iter().try_for_each(record::keep)?;
         }
         let (dir, scope) = place.enter(&task.scope, runner)?;
+        let exposed = place.workspace.as_deref();
+        let exposed = exposed.filter(|_| Site::exposes_metadata(request.profile.placement));
+        exposed.map(Workspace::remove_metadata).transpose()?;
         let repo = place.workspace.as_deref().map_or(place.repo.as_ref(), Workspace::repo);
         let site = Site {
             repo,
@@ -90,7 +93,10 @@ impl Workplace {
             view: &view_directory,
             ..Site::new(&dir, runner, request.profile.placement, directory.path())
         };
-        let granted = scope.grant(request.grants.clone(), &site)?;
+        let mut granted = scope.grant(request.grants.clone(), &site)?;
+        if exposed.is_some() {
+            granted.lead_git_by_file()?;
+        }
 
         place.before.metadata = Some((granted.dir.clone(), granted.metadata.clone()));
         place.before.is_read_only =

@@ -8,3 +8,4 @@ mod run;
 mod serving;
 mod sessions;
 mod toolchains;
+mod without_namespaces;

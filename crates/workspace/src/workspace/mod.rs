@@ -63,6 +63,12 @@ pub trait Workspace: Debug + Send + Sync {
         self.repo().ok_or_else(|| Error::NotARepository(self.info().path.clone()))?.replay()
     }
 
+    /// Removes the `.git` or `.jj` from its directory, for a session that could not be kept from writing there.
+    /// Everything here goes on working; git and jj themselves no longer do in that directory.
+    fn remove_metadata(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Gives it up. Work that no branch has is saved first, and the result says where.
     fn release(self: Box<Self>) -> Result<Released>;
 }

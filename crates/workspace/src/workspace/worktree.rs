@@ -287,6 +287,15 @@ impl Workspace for Worktree {
         })
     }
 
+    fn remove_metadata(&self) -> Result<()> {
+        let _turn = self.turn()?;
+        if !self.record.jj {
+            // `git worktree prune` would otherwise take it for a deleted one.
+            disk::write(&self.repo.layout.git_dir.join("locked"), "a session works in it\n")?;
+        }
+        [".git", ".jj"].iter().try_for_each(|name| disk::remove(&self.info.path.join(name)))
+    }
+
     fn release(mut self: Box<Self>) -> Result<Released> {
         let _turn = self.turn()?;
         let _hold = self.hold.take().map_or_else(|| self.provider.hold(&self.record.name), Ok)?;
