@@ -35,10 +35,9 @@ pub fn run_if_asked() {
 
 fn run(role: &str, args: &[OsString]) -> Result<(), String> {
     match (role, args) {
-        ("version", []) => {
-            let line = concat!(env!("CARGO_PKG_VERSION"), "\n");
-            std::io::Write::write_all(&mut std::io::stdout(), line.as_bytes())
-                .map_err(|error| error.to_string())
+        #[cfg(feature = "native")]
+        ("native", [settings]) => {
+            agentcore_native::run(settings).map_err(|error| error.to_string())
         }
         _ => Err(format!("this program was built without the helper role {role:?}")),
     }

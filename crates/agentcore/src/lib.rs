@@ -10,7 +10,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Each module is a crate of its own, behind the feature of the same name. The default feature is `task`, and
+//! Each module is a crate of its own, behind the feature of the same name. The defaults are `task` and `native`, and
 //! `full` turns on all that the `agentcore` command uses. `jj` adds jj repositories to `workspace`, and `fetch`
 //! adds fetching over HTTPS.
 
@@ -35,11 +35,17 @@ pub use agentcore_grants as grants;
 #[cfg(feature = "jev")]
 pub use agentcore_jev as jev;
 
+#[cfg(feature = "loop")]
+pub use agentcore_loop as agent_loop;
+
 #[cfg(feature = "mcp")]
 pub use agentcore_mcp as mcp;
 
 #[cfg(feature = "model")]
 pub use agentcore_model as model;
+
+#[cfg(feature = "native")]
+pub use agentcore_native as native;
 
 #[cfg(feature = "ops")]
 pub use agentcore_ops as ops;

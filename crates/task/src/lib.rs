@@ -14,6 +14,8 @@
 //! A task works [in place or in a worktree](Place), may have a [set-up and a check](Script), and reports the files
 //! that it changed.
 
+#[cfg(feature = "demo")]
+mod demo;
 mod error;
 mod past;
 mod record;
@@ -25,6 +27,8 @@ mod task;
 mod toolchains;
 mod workplace;
 
+#[cfg(feature = "demo")]
+pub use demo::Demo;
 pub use error::Error;
 pub use past::{IfInterrupted, recover, undo};
 pub use running::Running;

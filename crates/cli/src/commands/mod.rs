@@ -3,6 +3,7 @@
 mod acp;
 mod archive;
 mod cost;
+mod demo;
 mod doctor;
 mod exec;
 mod explain;
@@ -23,6 +24,8 @@ use crate::failure::Outcome;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
+    /// Show a whole session on a scratch repository, with a scripted model; no key is needed
+    Demo,
     /// Run one session of a coding agent
     Run(Box<run::Run>),
     /// Run any command under the grants and defaults of a session
@@ -59,6 +62,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> Outcome {
         match self {
+            Self::Demo => on_one_thread(demo::run()),
             Self::Run(run) => on_one_thread(run.run()),
             Self::Exec(exec) => on_one_thread(exec.run()),
             Self::Explain(explain) => on_one_thread(explain.run()),

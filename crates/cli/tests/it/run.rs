@@ -297,3 +297,26 @@ fn explain_starts_nothing_and_shows_no_secret() {
         assert!(!rig.project().join("started").exists() && !rig.root().join("state").exists());
     });
 }
+
+#[test]
+fn the_demo_needs_no_key_no_agent_and_no_home() {
+    isolated(|| {
+        let rig = Rig::new("native");
+        let ran =
+            Ran::of(command(&rig, &["demo"]).env_clear().env("TMPDIR", rig.project())).exits(0);
+        let shown = [
+            "the model is scripted",
+            "expected 5, got -1",
+            ".env is empty in here",
+            "Read-only file system",
+            "add.sh",
+            "completed",
+        ];
+        assert!(shown.iter().all(|part| ran.stderr.contains(part)), "{}", ran.stderr);
+        assert_eq!(
+            std::fs::read_dir(rig.project()).unwrap().count(),
+            0,
+            "the demo left something behind"
+        );
+    });
+}
