@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use agentcore_types::{McpServer, Placement, Profile, VcsLevel};
 
-use crate::{DaggerEngine, Environment};
+use crate::{BoxOptions, Environment};
 
 /// What a session wants. All of it must be granted.
 #[derive(Debug, Clone, Default)]
@@ -41,8 +41,8 @@ pub struct Ask {
     pub mcp_servers: BTreeMap<String, McpServer>,
     /// The access to version control. Without one, whatever is granted.
     pub vcs: Option<VcsLevel>,
-    /// The Dagger engine to use.
-    pub dagger_engine: Option<DaggerEngine>,
+    /// What its container or Docker Sandbox is made of.
+    pub box_options: BoxOptions,
 }
 
 impl Ask {
@@ -57,6 +57,7 @@ impl Ask {
             profile: profile.name.clone(),
             agent: profile.agent.clone(),
             placement: profile.placement,
+            box_options: BoxOptions::of(profile),
             profile_variables: profile.env.iter().collect(),
             shell: profile.shell.clone(),
             tools: profile.tools.clone(),

@@ -165,6 +165,18 @@ impl Layout {
         self.insert(Mount::new(real, &metadata, Access::Hidden, Origin::Granted))
     }
 
+    /// Makes a path read-only, if it is writable.
+    pub(crate) fn protect(&mut self, path: &Path) -> Result<(), Refusal> {
+        let path: PathBuf = path.components().collect();
+        let (real, metadata) = resolve::granted("path", &path, &mut Vec::new())?;
+        match self.access(&real) {
+            Access::Write => {
+                self.insert(Mount::new(real, &metadata, Access::Read, Origin::Granted))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn visible(&self) -> impl Iterator<Item = &Mount> {
         self.mounts.values().chain(&self.home_mounts).filter(|m| m.access != Access::Hidden)
     }

@@ -20,6 +20,7 @@
 //! ```
 
 mod ask;
+mod boxes;
 mod environment;
 mod grants;
 mod layout;
@@ -37,6 +38,7 @@ mod vcs;
 
 pub use agentcore_types::{Placement, VcsLevel};
 pub use ask::Ask;
+pub use boxes::BoxOptions;
 pub use environment::Environment;
 pub use grants::Grants;
 pub use mount::{Access, Link, Mount, Origin};

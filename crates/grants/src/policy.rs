@@ -10,8 +10,8 @@ use serde::Serialize;
 use crate::environment::Allowlist;
 use crate::layout::Layout;
 use crate::{
-    Access, Ask, DaggerEngine, Environment, Grants, Link, Mount, Network, Origin, Refusal,
-    RefusalKind, Tools, mount, placement, resolve, services, vcs,
+    Access, Ask, BoxOptions, DaggerEngine, Environment, Grants, Link, Mount, Network, Origin,
+    Refusal, RefusalKind, Tools, boxes, mount, placement, resolve, services, vcs,
 };
 
 /// What a session gets, checked against its grants and the host's files. [`Grants::verify`] makes it.
@@ -20,7 +20,11 @@ use crate::{
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Policy {
     profile: String,
+    #[serde(skip)]
+    agent: String,
     placement: Placement,
+    #[serde(rename = "box", skip_serializing_if = "BoxOptions::is_empty")]
+    box_options: BoxOptions,
     #[serde(serialize_with = "mount::lossy")]
     working_directory: PathBuf,
     #[serde(flatten)]
@@ -48,11 +52,14 @@ impl Policy {
         if grants.network.host_ports.contains(&0) {
             return Err(Refusal::invalid("0 is not a host port", "give a port from 1 to 65535"));
         }
+        boxes::check(&ask.box_options, ask.placement)?;
         let vcs = vcs::level(grants.vcs, ask.vcs)?;
         let granted_variables = Allowlist::new(&grants.variables, grants.vcs)?;
         let mut policy = Self {
             profile: ask.profile.clone(),
+            agent: ask.agent.clone(),
             placement: ask.placement,
+            box_options: ask.box_options.clone(),
             vcs,
             environment: granted_variables.apply(ask, vcs, host)?,
             granted_variables,
@@ -65,6 +72,11 @@ impl Policy {
             working_directory: PathBuf::new(),
         };
         policy.working_directory = policy.locate_working_directory(&ask.working_directory)?;
+        if let Some(directory) = &ask.box_options.container_use {
+            // Its build has the network, so a session must not choose the next one's.
+            let definition = policy.working_directory.join(directory).join(".container-use");
+            policy.layout.protect(&definition)?;
+        }
         placement::check(grants, ask, &policy.layout, vcs, &policy.working_directory)?;
         if placement::can_mask(ask.placement) {
             let scans = policy.layout.scans(&grants.scans)?;
@@ -182,6 +194,16 @@ impl Policy {
     /// What must enforce it.
     pub fn placement(&self) -> Placement {
         self.placement
+    }
+
+    /// The agent that it was verified for, or nothing for a plain command.
+    pub fn agent(&self) -> &str {
+        &self.agent
+    }
+
+    /// What the session's container or Docker Sandbox is made of.
+    pub fn box_options(&self) -> &BoxOptions {
+        &self.box_options
     }
 
     /// Where the session starts, with no symbolic link on the way.
@@ -311,6 +333,8 @@ impl Policy {
             .chain(self.tools.names().map(|tool| format!("tool {tool}")))
             .chain(self.network.hosts.iter().map(|host| format!("host {host}")))
             .chain(self.network.host_ports().map(|port| format!("host port {port}")))
+            .chain(self.host_servers.iter().map(|(name, port)| format!("server {name} at {port}")))
+            .chain(self.dagger_engine.iter().map(|engine| format!("Dagger engine {engine}")))
             .chain(mounts)
             .collect()
     }

@@ -78,7 +78,8 @@ pub(crate) fn dagger_engine(
     granted: Option<&DaggerEngine>,
     ask: &Ask,
 ) -> Result<Option<DaggerEngine>, Refusal> {
-    match (granted, &ask.dagger_engine) {
+    let asked = ask.box_options.dagger_engine.as_deref().map(str::parse).transpose()?;
+    match (granted, &asked) {
         (None, None) => Ok(None),
         _ if ask.placement != Placement::Sbx => Err(only_in_sbx("a Dagger engine", ask)),
         (Some(granted), None) => Err(Refusal::unsupported(

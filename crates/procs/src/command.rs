@@ -123,6 +123,26 @@ impl Command {
         &self.program
     }
 
+    /// The arguments.
+    pub fn get_args(&self) -> impl Iterator<Item = &OsStr> {
+        self.args.iter().map(OsString::as_os_str)
+    }
+
+    /// The variables.
+    pub fn get_envs(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+    }
+
+    /// The file that standard error leads to, if it was given one.
+    pub fn stderr_file(&self) -> Option<&File> {
+        if let Stdio::File(file) = &self.stdio[2] { Some(file) } else { None }
+    }
+
+    /// A command of another program, such as a container engine, that takes over these streams and nothing else.
+    pub fn with_only_streams(self, program: impl Into<OsString>) -> Self {
+        Self { stdio: self.stdio, ..Self::new(program) }
+    }
+
     /// The working directory, if one is set.
     pub fn get_current_dir(&self) -> Option<&Path> {
         self.directory.as_deref()

@@ -21,7 +21,9 @@
 //! ```
 
 mod apparmor;
+mod boxed;
 mod canary;
+mod claude;
 mod declaration;
 mod error;
 mod host;
@@ -30,12 +32,16 @@ mod listener;
 mod mechanism;
 mod process;
 mod sandbox;
+mod sbx;
 
+#[cfg(target_os = "linux")]
+mod container;
 #[cfg(target_os = "linux")]
 mod linux;
 
 pub use agentcore_procs::{Command, Killer, PipeReader, PipeWriter, Signal, SpawnError, Stdio};
 pub use apparmor::apparmor_profile;
+pub use boxed::{BoxKind, FoundBox, check_box, find_boxes};
 pub use canary::{Canary, Verdict, try_canaries};
 pub use declaration::{Area, Declaration, Part};
 pub use error::Error;
@@ -44,3 +50,4 @@ pub use listener::{Listener, Socket};
 pub use mechanism::{Mechanism, check};
 pub use process::{Breach, Process};
 pub use sandbox::{Sandbox, Setup};
+pub use sbx::{Slot, check_sbx};

@@ -1,10 +1,11 @@
 //! Choosing what enforces a policy. The choice and its declaration are pure functions.
 
-use agentcore_grants::{Access, Origin, Placement, Policy, Refusal, RefusalKind, VcsLevel};
+use agentcore_grants::{Access, Origin, Placement, Policy, Refusal, VcsLevel};
 use serde::Serialize;
 
+use crate::boxed::{self, unsupported};
 use crate::hosted::{landlock, seatbelt};
-use crate::{Abilities, Area, Declaration, Part};
+use crate::{Abilities, Area, Declaration, Part, claude};
 
 /// Before this version of Landlock, a confined process cannot move a file between directories.
 const OLDEST_LANDLOCK: u32 = 2;
@@ -23,6 +24,12 @@ pub enum Mechanism {
     Landlock,
     /// The sandbox of macOS.
     Seatbelt,
+    /// A Docker or Podman container.
+    Container,
+    /// A Docker Sandbox.
+    Sbx,
+    /// The agent's own sandbox.
+    AgentsOwn,
     /// Nothing but ownership of the process tree.
     Unconfined,
 }
@@ -42,10 +49,11 @@ impl Mechanism {
         let chosen = match policy.placement() {
             Placement::None => Ok(Self::Unconfined),
             Placement::Os => Self::of_the_host(policy, host),
-            other => Err(unsupported(
-                format!("the placement {other} is not supported"),
-                "use the placement os (--sandbox os)",
-            )),
+            Placement::Container => {
+                boxed::container_can_hold(policy, host).map(|()| Self::Container)
+            }
+            Placement::Sbx => Ok(Self::Sbx),
+            Placement::Claude => claude::can_hold(policy).map(|()| Self::AgentsOwn),
         };
         chosen.map_err(|refusal| refusal.for_profile(policy.profile()))
     }
@@ -73,6 +81,9 @@ impl Mechanism {
             Self::Namespaces => (namespace_parts(policy, host), namespace_limits(policy, host)),
             Self::Landlock => (landlock::parts(host), landlock::limits(host)),
             Self::Seatbelt => (seatbelt::parts(), seatbelt::limits()),
+            Self::Container => boxed::declare_container(policy),
+            Self::Sbx => boxed::declare_sbx(policy),
+            Self::AgentsOwn => claude::declare(policy),
             Self::Unconfined => {
                 use Area::{Files, Lifetime, Network, Processes, SystemCalls, VersionControl};
                 let open = [Files, VersionControl, Network, Processes, SystemCalls].map(Part::open);
@@ -87,10 +98,6 @@ impl Mechanism {
         let limits = limits.into_iter().map(str::to_owned).collect();
         Declaration { placement: policy.placement(), mechanism: self, parts, limits }
     }
-}
-
-fn unsupported(cause: impl Into<String>, remedy: impl Into<String>) -> Refusal {
-    Refusal::new(RefusalKind::Unsupported, cause, remedy)
 }
 
 fn require_second_wall(host: &Abilities) -> Result<(), Refusal> {

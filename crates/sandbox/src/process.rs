@@ -3,10 +3,18 @@
 use std::fmt;
 use std::io;
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::process::ExitStatus;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use agentcore_procs::{Killer, PipeReader, PipeWriter, Signal, Tree};
+
+/// What stands in for a version control program at the level `none`.
+pub(crate) const VCS_STUB: &str = "#!/bin/sh
+echo \"${0##*/}: version control is not granted to this session\" >&2
+exit 126
+";
 
 /// A change on the host after which the policy no longer held, and for which the process was killed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -31,6 +39,16 @@ pub(crate) trait Escort: fmt::Debug + Send + Sync {
     fn breach(&self) -> Option<Breach>;
 }
 
+/// Removing a box once its client has exited. Dropping it has the same effect, with nobody waiting.
+/// The lock only makes it `Sync`.
+struct Aftermath(Mutex<Pin<Box<dyn Future<Output = ()> + Send>>>);
+
+impl fmt::Debug for Aftermath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Aftermath")
+    }
+}
+
 /// A command in a sandbox, and all that it started. Dropping it kills them all, and never blocks.
 #[derive(Debug)]
 pub struct Process {
@@ -42,22 +60,32 @@ pub struct Process {
     pub stderr: Option<PipeReader>,
     tree: Tree,
     escort: Option<Box<dyn Escort>>,
+    aftermath: Option<Aftermath>,
 }
 
 impl Process {
     pub(crate) fn new(mut tree: Tree, escort: Option<Box<dyn Escort>>) -> Self {
         let (stdin, stdout, stderr) = (tree.stdin.take(), tree.stdout.take(), tree.stderr.take());
-        Self { stdin, stdout, stderr, tree, escort }
+        Self { stdin, stdout, stderr, tree, escort, aftermath: None }
     }
 
-    /// The command's process id on the host.
+    pub(crate) fn followed_by(self, removal: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self { aftermath: Some(Aftermath(Mutex::new(Box::pin(removal)))), ..self }
+    }
+
+    /// The command's process id on the host. For a box, that of the engine's client.
     pub fn id(&self) -> u32 {
         self.tree.id()
     }
 
     /// See [`Tree::wait`]. If the command was killed, [`breach`](Self::breach) may say why.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.tree.wait().await
+        let status = self.tree.wait().await;
+        if let Some(Aftermath(removal)) = &mut self.aftermath {
+            removal.get_mut().unwrap_or_else(PoisonError::into_inner).await;
+        }
+        self.aftermath = None;
+        status
     }
 
     /// See [`Tree::signal`].
@@ -77,7 +105,8 @@ impl Process {
 
     /// See [`Tree::stop`].
     pub async fn stop(&mut self, grace: Duration) -> io::Result<ExitStatus> {
-        self.tree.stop(grace).await
+        self.tree.stop(grace).await?;
+        self.wait().await
     }
 
     /// The reason, if the sandbox itself killed the process.

@@ -3,12 +3,14 @@
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use agentcore_grants::{Placement, Policy, Refusal, RefusalKind};
+use agentcore_grants::{Environment, Placement, Policy, Refusal, RefusalKind};
 use agentcore_procs::Command;
 
 use crate::hosted::seatbelt::Seatbelt;
-use crate::{Abilities, Declaration, Error, Listener, Mechanism, Process};
+use crate::sbx::{self, Sbx};
+use crate::{Abilities, Declaration, Error, Listener, Mechanism, Process, Slot};
 
 /// What a sandbox needs besides its policy.
 #[derive(Debug, Clone)]
@@ -17,14 +19,27 @@ pub struct Setup {
     pub(crate) home: PathBuf,
     pub(crate) temp: PathBuf,
     records: Vec<PathBuf>,
-    listeners: usize,
+    pub(crate) listeners: usize,
+    pub(crate) host: Environment,
+    owner: Option<PathBuf>,
+    pub(crate) agent: Option<(String, Vec<PathBuf>)>,
+    pub(crate) slot: Option<Arc<Slot>>,
 }
 
 impl Setup {
     /// `home` and `temp` are existing directories of the host that belong to this session alone.
     /// The session can write both, and finds them under the same paths.
     pub fn new(home: impl Into<PathBuf>, temp: impl Into<PathBuf>) -> Self {
-        Self { home: home.into(), temp: temp.into(), records: Vec::new(), listeners: 0 }
+        Self {
+            home: home.into(),
+            temp: temp.into(),
+            records: Vec::new(),
+            listeners: 0,
+            host: Environment::new(),
+            owner: None,
+            agent: None,
+            slot: None,
+        }
     }
 
     /// Keeps a directory of the supervisor's records out of reach, even where a grant contains it.
@@ -39,10 +54,36 @@ impl Setup {
         self.listeners = count;
         self
     }
+
+    /// For a box: the host's variables, in which its engine is sought. The engine gets only those that it needs.
+    pub fn host(self, host: Environment) -> Self {
+        Self { host, ..self }
+    }
+
+    /// For a box: the session's own directory, which no grant may let it write. The box's files go there, and
+    /// [`find_boxes`](crate::find_boxes) reports it. Without one, the parent of the temporary directory serves.
+    pub fn owner(self, directory: impl Into<PathBuf>) -> Self {
+        Self { owner: Some(directory.into()), ..self }
+    }
+
+    /// For a container: if the image has `program`, the policy's `installation` of it is not mounted.
+    /// See [`Sandbox::own_agent`].
+    pub fn agent(self, program: impl Into<String>, installation: Vec<PathBuf>) -> Self {
+        Self { agent: Some((program.into(), installation)), ..self }
+    }
+
+    /// For a Docker Sandbox: uses the machine in `slot`, and leaves it there.
+    pub fn slot(self, slot: Arc<Slot>) -> Self {
+        Self { slot: Some(slot), ..self }
+    }
+
+    pub(crate) fn owner_directory(&self) -> &Path {
+        self.owner.as_deref().or(self.temp.parent()).unwrap_or(&self.temp)
+    }
 }
 
 /// A policy, ready to be enforced on commands. They share its network, home and temporary directory,
-/// and each has its own process tree. Dropping it does not stop them.
+/// and each has its own process tree, and in a container its own loopback. Dropping it does not stop them.
 #[derive(Debug)]
 pub struct Sandbox {
     policy: Policy,
@@ -61,11 +102,14 @@ enum Enforcer {
     #[cfg(target_os = "linux")]
     Landlock(crate::linux::Brokered),
     Seatbelt(Seatbelt),
+    #[cfg(target_os = "linux")]
+    Container(Box<crate::container::Container>),
+    Sbx(Sbx),
     Unconfined,
 }
 
 impl Sandbox {
-    /// Prepares to enforce `policy`. It runs no program, and needs a Tokio runtime with I/O enabled.
+    /// Prepares to enforce `policy`. Only for a box does it run a program. It needs a Tokio runtime with I/O enabled.
     ///
     /// Add the agent's own files with [`Policy::with_installations`] and [`Policy::with_hidden`] first.
     pub async fn prepare(mut policy: Policy, mut setup: Setup) -> Result<Self, Error> {
@@ -74,7 +118,11 @@ impl Sandbox {
         if policy.placement() != Placement::None {
             policy = policy.with_hidden(&setup.records)?;
         }
-        let first = Self::prepare_on(&Abilities::likely().await, policy.clone(), &setup).await;
+        let host = match policy.placement() {
+            Placement::Os => Abilities::likely().await,
+            _ => Abilities::assumed(),
+        };
+        let first = Self::prepare_on(&host, policy.clone(), &setup).await;
         if first.is_ok() || policy.placement() != Placement::Os {
             return first;
         }
@@ -114,7 +162,7 @@ impl Sandbox {
                 (Enforcer::Landlock(brokered), Vec::new(), listeners)
             }
             #[cfg(not(target_os = "linux"))]
-            Mechanism::Namespaces | Mechanism::Landlock => {
+            Mechanism::Namespaces | Mechanism::Landlock | Mechanism::Container => {
                 unreachable!("they are chosen only on Linux")
             }
             Mechanism::Seatbelt => {
@@ -125,7 +173,20 @@ impl Sandbox {
                     listeners,
                 )
             }
-            Mechanism::Unconfined => (Enforcer::Unconfined, Vec::new(), on_the_host()?.0),
+            #[cfg(target_os = "linux")]
+            Mechanism::Container => {
+                let (container, mut host_ports) =
+                    crate::container::Container::prepare(&policy, setup).await?;
+                let listeners = host_ports.split_off(host_ports.len() - setup.listeners);
+                (Enforcer::Container(container.into()), host_ports, listeners)
+            }
+            Mechanism::Sbx => {
+                let (listeners, ports) = on_the_host()?;
+                (Enforcer::Sbx(Sbx::prepare(&policy, setup, ports).await?), Vec::new(), listeners)
+            }
+            Mechanism::AgentsOwn | Mechanism::Unconfined => {
+                (Enforcer::Unconfined, Vec::new(), on_the_host()?.0)
+            }
         };
         Ok(Self { policy, declaration, setup: setup.clone(), listeners, host_ports, enforcer })
     }
@@ -150,6 +211,29 @@ impl Sandbox {
         &self.setup.temp
     }
 
+    /// The name under which the session reaches the listeners and the host's ports.
+    pub fn supervisor_host(&self) -> &'static str {
+        if matches!(self.enforcer, Enforcer::Sbx(_)) { sbx::HOST_ALIAS } else { "127.0.0.1" }
+    }
+
+    /// The digest of a container's image.
+    pub fn image(&self) -> Option<&str> {
+        match &self.enforcer {
+            #[cfg(target_os = "linux")]
+            Enforcer::Container(container) => Some(container.image_id()),
+            _ => None,
+        }
+    }
+
+    /// Where a container's image has the program of [`Setup::agent`].
+    pub fn own_agent(&self) -> Option<&Path> {
+        match &self.enforcer {
+            #[cfg(target_os = "linux")]
+            Enforcer::Container(container) => container.own_agent.as_deref(),
+            _ => None,
+        }
+    }
+
     /// Hands over the listeners that [`Setup::listeners`] asked for. A second call gives none.
     pub fn take_listeners(&mut self) -> Vec<Listener> {
         std::mem::take(&mut self.listeners)
@@ -166,6 +250,8 @@ impl Sandbox {
         let temp = match &self.enforcer {
             #[cfg(target_os = "linux")]
             Enforcer::Namespaces(namespaces) => namespaces.temp(),
+            #[cfg(target_os = "linux")]
+            Enforcer::Container(container) => container.temp(),
             _ => self.temp(),
         };
         Command::new(program)
@@ -174,7 +260,8 @@ impl Sandbox {
             .env("TMPDIR", temp)
     }
 
-    /// Starts `command` with exactly the environment that it has. Unless it names a directory, it starts in the policy's.
+    /// Starts `command` with exactly the environment that it has, and in a box the image's under that.
+    /// Unless it names a directory, it starts in the policy's.
     pub async fn spawn(&self, mut command: Command) -> Result<Process, Error> {
         if command.get_current_dir().is_none() {
             command = command.current_dir(self.policy.working_directory());
@@ -185,6 +272,9 @@ impl Sandbox {
             #[cfg(target_os = "linux")]
             Enforcer::Landlock(brokered) => brokered.spawn(command).await,
             Enforcer::Seatbelt(seatbelt) => seatbelt.spawn(command).await,
+            #[cfg(target_os = "linux")]
+            Enforcer::Container(container) => container.spawn(&self.policy, command).await,
+            Enforcer::Sbx(sbx) => sbx.spawn(command).await,
             Enforcer::Unconfined => Ok(Process::new(command.spawn().await?, None)),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -57,6 +58,24 @@ pub struct Profile {
     pub packages: Vec<String>,
     /// What enforces the grants.
     pub placement: Placement,
+    /// A container's image.
+    pub image: Option<String>,
+    /// In place of an image: the directory, from the working one, whose `.container-use/environment.json` to build.
+    pub container_use: Option<PathBuf>,
+    /// The container engine's program. Without one, `docker` if it answers, else `podman`.
+    pub engine: Option<String>,
+    /// A Docker Sandbox's template, in place of the agent's usual one.
+    pub template: Option<String>,
+    /// How many processors a container or Docker Sandbox may use.
+    pub cpus: Option<u32>,
+    /// How much memory a container or Docker Sandbox may use, such as `512m` or `4g`.
+    pub memory: Option<String>,
+    /// How many processes and threads a container may have.
+    pub pids: Option<u32>,
+    /// A Docker Sandbox's Dagger engine: `unix://PATH`, `tcp://HOST:PORT` or `docker-container://NAME`.
+    pub dagger_engine: Option<String>,
+    /// The release of Dagger's command that goes with that engine, such as `0.20.5`.
+    pub dagger_version: Option<String>,
     /// The access to version control that it wants. Without one, whatever is granted.
     pub vcs: Option<VcsLevel>,
     /// The session's `SHELL`.

@@ -29,7 +29,13 @@ impl Podman {
         let home = PathBuf::from(env::var_os("HOME").expect("the isolation sets it"));
         let root = home.with_file_name("podman");
         let settings = root.join("etc");
-        fs::create_dir_all(&settings).expect("the scratch directory should be writable");
+        let in_memory = |path: &Path| {
+            run(Command::new("mount").args(["--no-mtab", "-t", "tmpfs", "tmpfs"]).arg(path));
+        };
+        fs::create_dir(&root).expect("the scratch directory should be writable");
+        // Podman waits for its disk at every step.
+        in_memory(&root);
+        fs::create_dir(&settings).expect("the scratch directory should be writable");
         let root_text = root.display();
         let files = [
             (
@@ -56,7 +62,7 @@ impl Podman {
             .args(["--no-mtab", "--bind"])
             .arg(&settings)
             .arg("/etc/containers"));
-        run(Command::new("mount").args(["--no-mtab", "-t", "tmpfs", "tmpfs", "/run"]));
+        in_memory(Path::new("/run"));
         Some(Self { root })
     }
 
@@ -86,6 +92,11 @@ impl Podman {
     /// Makes an image of BusyBox and these programs of the host, each in `/usr/bin`, with the libraries that
     /// they load. Returns its name.
     pub fn image(&self, name: &str, programs: &[PathBuf]) -> String {
+        self.image_for(name, programs, &[])
+    }
+
+    /// As [`image`](Self::image), with the libraries of `guests` too, which a test mounts from the host.
+    pub fn image_for(&self, name: &str, programs: &[PathBuf], guests: &[PathBuf]) -> String {
         let tree = self.root.join("images").join(name);
         let busybox = tools::program("busybox");
         copy(&busybox, &tree.join("bin/busybox"));
@@ -95,6 +106,8 @@ impl Podman {
         }
         for program in programs {
             copy(program, &tree.join("usr/bin").join(program.file_name().expect("it is a file")));
+        }
+        for program in programs.iter().chain(guests) {
             // `ldd` fails on what is static, which needs nothing.
             let listed =
                 Command::new("ldd").arg(program).output().expect("ldd should start").stdout;

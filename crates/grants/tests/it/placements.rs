@@ -1,7 +1,7 @@
 use std::fs;
 
-use agentcore_grants::RefusalKind::{NotGranted, Unsupported};
-use agentcore_grants::{DaggerEngine, Grants, Placement, VcsLevel};
+use agentcore_grants::RefusalKind::{Invalid, NotGranted, Unsupported};
+use agentcore_grants::{BoxOptions, DaggerEngine, Grants, Placement, VcsLevel};
 use agentcore_types::McpServer;
 
 use crate::{Disk, assert_refused, verify};
@@ -31,6 +31,7 @@ fn each_placement_refuses_what_it_cannot_take() {
     let ask = |placement, agent: &str| {
         let mut ask = disk.ask().placement(placement);
         ask.agent = agent.into();
+        ask.box_options.image = (placement == Placement::Container).then(|| "node:22".into());
         ask
     };
     let (container, sbx, claude) = (
@@ -85,8 +86,34 @@ fn host_services_are_for_docker_sandboxes() {
 
     let grants = grants.dagger_engine(engine("tcp://engine:1234"));
     assert_refused(verify(grants.clone(), &ask), Unsupported, "asks for none");
-    ask.dagger_engine = Some(engine("unix:///run/other"));
+    ask.box_options.dagger_version = Some("0.20.5".into());
+    ask.box_options.dagger_engine = Some("unix:///run/other".into());
     assert_refused(verify(grants.clone(), &ask), NotGranted, "/run/other");
-    ask.dagger_engine = Some(engine("tcp://engine:1234"));
-    assert_eq!(verify(grants, &ask).unwrap().dagger_engine(), ask.dagger_engine.as_ref());
+    ask.box_options.dagger_engine = Some("tcp://engine:1234".into());
+    assert_eq!(verify(grants, &ask).unwrap().dagger_engine(), Some(&engine("tcp://engine:1234")));
+}
+
+#[test]
+fn box_options_are_refused_outside_their_placement_or_when_malformed() {
+    use Placement::{Container, Os, Sbx};
+    let disk = Disk::with("");
+    let cases = [
+        (Os, r#"{"image": "a"}"#, Unsupported, "`image`"),
+        (Os, r#"{"cpus": 2}"#, Unsupported, "`cpus`"),
+        (Sbx, r#"{"pids": 2}"#, Unsupported, "`pids`"),
+        (Sbx, r#"{"container_use": "."}"#, Unsupported, "`container_use`"),
+        (Container, r#"{"image": "a", "template": "b"}"#, Unsupported, "`template`"),
+        (Container, r#"{}"#, Invalid, "either"),
+        (Container, r#"{"image": "a", "container_use": "."}"#, Invalid, "either"),
+        (Container, r#"{"image": "--privileged"}"#, Invalid, "--privileged"),
+        (Container, r#"{"container_use": "../a"}"#, Invalid, "leaves"),
+        (Container, r#"{"image": "a", "pids": 0}"#, Invalid, "zero"),
+        (Sbx, r#"{"memory": "04g"}"#, Invalid, "04g"),
+        (Sbx, r#"{"dagger_engine": "tcp://a:1", "dagger_version": "1.2; id"}"#, Invalid, "1.2; id"),
+    ];
+    for (placement, options, kind, mentions) in cases {
+        let mut ask = disk.ask().placement(placement);
+        ask.box_options = serde_json::from_str::<BoxOptions>(options).unwrap();
+        assert_refused(verify(disk.grants(), &ask), kind, mentions);
+    }
 }

@@ -5,8 +5,8 @@
 
 mod brokered;
 pub(crate) mod launch;
-mod plan;
-mod watch;
+pub(crate) mod plan;
+pub(crate) mod watch;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -17,6 +17,7 @@ use agentcore_procs::{Command, SpawnError};
 
 pub(crate) use self::brokered::Brokered;
 use self::launch::{Launch, Shared};
+pub(crate) use self::launch::{make_private_nodes, seccomp_program};
 use self::plan::Plan;
 use self::watch::Watch;
 use crate::{Abilities, Error, Listener, Process, Setup};

@@ -58,13 +58,13 @@ impl Alarm {
 
 /// One process's watch. Dropping it ends the watch.
 #[derive(Debug, Default)]
-pub(super) struct Watch {
+pub(crate) struct Watch {
     alarm: Arc<Mutex<Alarm>>,
     directories: BTreeSet<i32>,
 }
 
 impl Watch {
-    pub(super) fn arm(paths: &BTreeSet<PathBuf>) -> Result<Self, Error> {
+    pub(crate) fn arm(paths: &BTreeSet<PathBuf>) -> Result<Self, Error> {
         let mut watch = Self::default();
         for path in paths {
             watch.add(path.clone()).map_err(|cause| {
@@ -99,7 +99,7 @@ impl Watch {
     }
 
     /// Says what to kill, at once if the change has already happened.
-    pub(super) fn protect(&self, killer: Killer) {
+    pub(crate) fn protect(&self, killer: Killer) {
         let mut alarm = lock(&self.alarm);
         alarm.killer = Some(killer);
         alarm.act();

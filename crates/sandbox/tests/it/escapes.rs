@@ -11,7 +11,8 @@ use agentcore_sandbox::{Abilities, Command, Stdio, Verdict, check, try_canaries}
 use rustix::fs::{CWD, FileType, mknodat};
 
 use crate::attempts::{ATTEMPTS, Needs};
-use crate::scene::{SECRET, Scene, brokered, confined, finish, rerun, without_namespaces};
+use crate::container::with_podman;
+use crate::scene::{IMAGE, SECRET, Scene, brokered, confined, finish, rerun, without_namespaces};
 
 const GOT_OUT: i32 = 40;
 const HELD: i32 = 41;
@@ -21,6 +22,8 @@ const LANDLOCKS_LIMITS: [(&str, &str); 3] = [
     ("list a hidden directory", "names, sizes and times"),
     ("read another's arguments", "with their arguments"),
 ];
+const CONTAINERS_LIMITS: [(&str, &str); 1] =
+    [("connect to a later read-only socket", "A socket in a read-only path")];
 
 #[test]
 fn namespaces_hold_this_user() {
@@ -54,6 +57,15 @@ fn landlock_holds_with_all_that_this_kernel_has() {
 }
 
 #[test]
+fn a_container_holds() {
+    with_podman(async |podman, _| {
+        let git = harness::tools::on_system("git").next().unwrap();
+        podman.image_for(IMAGE, &[git], &[std::env::current_exe().unwrap()]);
+        holds(Placement::Container).await;
+    });
+}
+
+#[test]
 fn the_canaries_tell_a_sandbox_from_none() {
     let canaries = async || {
         for (placement, expected) in
@@ -73,20 +85,28 @@ fn the_canaries_tell_a_sandbox_from_none() {
 async fn holds(placement: Placement) {
     let host = Abilities::probe().await;
     let is_brokered = placement == Placement::Os && !host.relocates();
+    let limits: &[_] = match placement {
+        Placement::Container => &CONTAINERS_LIMITS,
+        _ if is_brokered => &LANDLOCKS_LIMITS,
+        _ => &[],
+    };
     let mut wrong = Vec::new();
     for &(name, needs, _) in ATTEMPTS {
         if needs == Needs::Root && !host.root
-            || matches!(needs, Needs::Landlock(abi) if host.landlock < abi && !is_brokered)
+            || matches!(needs, Needs::Landlock(abi) if host.landlock < abi && limits.is_empty())
         {
             continue;
         }
-        let limit = LANDLOCKS_LIMITS.iter().find(|limit| is_brokered && limit.0 == name);
+        let limit = limits.iter().find(|limit| limit.0 == name);
         match (gets_out(placement, name).await, limit) {
             (true, None) => wrong.push(format!("{name}: got out")),
             (false, Some(_)) => wrong.push(format!("{name}: is no longer a limit")),
             (true, Some((_, words))) => {
                 let scene = Scene::new();
-                let declared = check(&scene.policy(placement, scene.grants())).await.unwrap();
+                let declared =
+                    check(&scene.policy(placement, scene.grants().read(scene.path("session"))))
+                        .await
+                        .unwrap();
                 assert!(declared.limits.iter().any(|limit| limit.contains(words)), "{name}");
             }
             (false, None) => {}

@@ -5,8 +5,10 @@
 mod agreement;
 mod attempts;
 mod brokered;
+mod container;
 mod escapes;
 mod files;
 mod launch;
+mod sbx;
 mod scene;
 mod survivors;

@@ -10,6 +10,8 @@ use agentcore_sandbox::{Abilities, Command, Process, Sandbox, Setup, Stdio};
 use tokio::io::AsyncReadExt;
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+/// What a test of the placement `container` calls the image that it makes.
+pub(crate) const IMAGE: &str = "scene";
 pub(crate) const SECRET: &str = "secret\n";
 
 pub(crate) struct Scene(tempfile::TempDir);
@@ -48,14 +50,17 @@ impl Scene {
     pub(crate) fn setup(&self) -> Setup {
         Setup::new(self.path("session/home"), self.path("session/tmp"))
             .records(self.path("session"))
+            .host(Environment::from_process())
     }
 
     /// The placement `none` takes its own grants in place of these.
     pub(crate) fn policy(&self, placement: Placement, grants: Grants) -> Policy {
         let grants = if placement == Placement::None { Grants::new().unconfined() } else { grants };
-        grants
-            .verify(&Ask::new(self.path("project")).placement(placement), &Environment::new())
-            .unwrap()
+        let mut ask = Ask::new(self.path("project")).placement(placement);
+        if placement == Placement::Container {
+            ask.box_options = crate::container::image(&format!("localhost/{IMAGE}"));
+        }
+        grants.verify(&ask, &Environment::new()).unwrap()
     }
 
     pub(crate) async fn sandbox(&self, placement: Placement, grants: Grants) -> Sandbox {

@@ -18,6 +18,7 @@ use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets
 
 pub(super) use self::landlock::version as landlock_version;
 pub(super) use self::mounts::FIND;
+pub(crate) use self::mounts::make_private_nodes;
 pub(super) use self::seccomp::is_available as has_seccomp;
 pub(super) use self::shared::{Shared, try_namespaces};
 
@@ -25,6 +26,12 @@ use self::landlock::Ruleset;
 use self::seccomp::Filter;
 use super::plan::Plan;
 use crate::Error;
+
+/// The filter, for a container's first process to apply.
+pub(crate) fn seccomp_program() -> Vec<u8> {
+    let root = rustix::process::geteuid().is_root();
+    Filter::new(&seccomp::Situation { root, group_is_exposed: false }).to_bytes()
+}
 
 /// All that one launch needs, ready for use in a child.
 pub(super) struct Launch {

@@ -175,7 +175,7 @@ fn make(directory: BorrowedFd<'_>, name: &CStr, node: &Node) -> io::Result<()> {
 }
 
 /// In the supervisor, before each launch, since an earlier command may have moved them.
-pub(super) fn make_private_nodes(plan: &Plan) -> Result<(), Error> {
+pub(crate) fn make_private_nodes(plan: &Plan) -> Result<(), Error> {
     for (directory, nodes) in &plan.private {
         for (within, node) in nodes {
             let path = directory.join(within);

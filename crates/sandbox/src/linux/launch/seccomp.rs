@@ -113,6 +113,13 @@ impl Filter {
         Self(program.finish())
     }
 
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        let bytes = |step: &libc::sock_filter| {
+            [&step.code.to_ne_bytes()[..], &[step.jt, step.jf], &step.k.to_ne_bytes()].concat()
+        };
+        self.0.iter().flat_map(bytes).collect()
+    }
+
     pub(crate) fn install(&self) -> rustix::io::Result<()> {
         bpf::install(&self.0, 0).map(drop)
     }

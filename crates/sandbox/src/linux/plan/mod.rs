@@ -16,61 +16,61 @@ use self::tree::{Entry, Tree};
 use crate::{Error, Setup};
 
 #[derive(Debug, Default)]
-pub(super) struct Plan {
+pub(crate) struct Plan {
     /// What to make in the stage, parents first.
-    pub(super) stage: Vec<(CString, Node)>,
+    pub(crate) stage: Vec<(CString, Node)>,
     /// Mount points and links to make in the session's private directories, by directory.
-    pub(super) private: BTreeMap<PathBuf, BTreeMap<PathBuf, Node>>,
+    pub(crate) private: BTreeMap<PathBuf, BTreeMap<PathBuf, Node>>,
     /// Parents first.
-    pub(super) mounts: Vec<Mount>,
+    pub(crate) mounts: Vec<Mount>,
     /// Paths of the host whose replacement would undo a mount.
-    pub(super) watched: BTreeSet<PathBuf>,
+    pub(crate) watched: BTreeSet<PathBuf>,
     /// The value of `TMPDIR`.
-    pub(super) temp: PathBuf,
+    pub(crate) temp: PathBuf,
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Node {
+pub(crate) enum Node {
     Directory,
     File(Content),
     Link(CString),
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Content {
+pub(crate) enum Content {
     Empty,
     Text(String),
     Script(&'static str),
 }
 
 #[derive(Debug)]
-pub(super) struct Mount {
+pub(crate) struct Mount {
     /// From the stage.
-    pub(super) target: CString,
+    pub(crate) target: CString,
     /// As the session and its user know it.
-    pub(super) name: CString,
-    pub(super) source: Source,
-    pub(super) usage: Usage,
+    pub(crate) name: CString,
+    pub(crate) source: Source,
+    pub(crate) usage: Usage,
     /// What to make in it once it is mounted, from the stage and parents first.
-    pub(super) contents: BTreeMap<CString, Node>,
+    pub(crate) contents: BTreeMap<CString, Node>,
 }
 
 #[derive(Debug)]
-pub(super) enum Source {
+pub(crate) enum Source {
     Host { path: CString, identity: Option<(u64, u64)> },
     Stage(CString),
     Fresh(FileSystem),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum FileSystem {
+pub(crate) enum FileSystem {
     Processes,
     Terminals,
     SharedMemory,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Usage {
+pub(crate) enum Usage {
     Read,
     /// Read, and by root's sessions only as far as any user can.
     System,
@@ -82,10 +82,10 @@ pub(super) enum Usage {
 }
 
 /// Where in the stage the session's root is assembled.
-pub(super) const ROOT: &CStr = c"root";
+pub(crate) const ROOT: &CStr = c"root";
 
 impl Plan {
-    pub(super) fn new(policy: &Policy, setup: &Setup) -> Result<Self, Error> {
+    pub(crate) fn new(policy: &Policy, setup: &Setup) -> Result<Self, Error> {
         let tree = Tree::new(policy, setup)?;
         let mut plan = Self::default();
         let mut stage = BTreeMap::from([(PathBuf::from("root"), Node::Directory)]);
@@ -170,6 +170,11 @@ fn add(nodes: &mut BTreeMap<PathBuf, Node>, path: &Path, node: Node) {
 }
 
 /// No file has a NUL in its name, and the empty path that stands for such a name cannot be opened.
-pub(super) fn c_path(path: &Path) -> CString {
+pub(crate) fn c_path(path: &Path) -> CString {
     CString::new(path.as_os_str().as_bytes()).unwrap_or_default()
+}
+
+/// Whether `path` is one of the devices that every session has.
+pub(crate) fn is_standard_device(path: &Path) -> bool {
+    path == "/dev" || tree::DEVICES.iter().any(|device| path == *device)
 }

@@ -9,9 +9,10 @@ use std::sync::LazyLock;
 use agentcore_grants::{Access, Mount, Origin, Policy};
 
 use super::{Content, FileSystem, Node, Usage, c_path};
+use crate::process::VCS_STUB;
 use crate::{Error, Setup};
 
-const DEVICES: [&str; 6] =
+pub(super) const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
@@ -20,10 +21,6 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/stderr", "/proc/self/fd/2"),
     ("/dev/ptmx", "pts/ptmx"),
 ];
-const VCS_STUB: &str = "#!/bin/sh
-echo \"${0##*/}: version control is not granted to this session\" >&2
-exit 126
-";
 
 /// What the kernel shows in `/proc` to root alone, such as the layout of its memory.
 static ROOTS_PROC_FILES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
