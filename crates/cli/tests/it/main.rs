@@ -3,6 +3,7 @@
 
 mod command;
 mod confinement;
+mod native;
 mod refusals;
 mod run;
 mod serving;
