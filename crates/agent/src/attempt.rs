@@ -141,7 +141,8 @@ async fn launch(
     turn.home = entrance.home().to_owned();
     enclosure.address_model(&entrance, &mut turn.endpoint);
     let mut failure = None;
-    if backend.assistance().probe_servers {
+    // To offer only some of a server's tools, a backend may need to know the others.
+    if backend.assistance().probe_servers || !turn.tools.mcp_only.is_empty() {
         let (environment, timeout) = (&variables, plan.limits.timeout);
         let probe = Probe { enclosure: &enclosure, entrance: &entrance, environment, timeout };
         match probe.tools(&turn.mcp_servers).await {

@@ -80,8 +80,10 @@ impl FakeAgent {
         self.shell(r#"IFS= read -r line || exit 0; printf '%s\n' "$line" >>"$records/input""#)
     }
 
-    /// Says that it has started, as this version of Claude Code.
-    pub fn announces(self, version: &str) -> Self {
+    /// Says that it has started, as this version of Claude Code. `--version` gives the same.
+    pub fn announces(mut self, version: &str) -> Self {
+        let answer = format!("\n[ \"$1\" = --version ] && exec echo '{version}'\n");
+        self.script = self.script.replacen('\n', &answer, 1);
         let tools = [
             "Bash",
             "Edit",

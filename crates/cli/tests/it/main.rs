@@ -4,6 +4,7 @@
 mod command;
 mod confinement;
 mod native;
+mod doctor;
 mod refusals;
 mod run;
 mod serving;

@@ -41,10 +41,24 @@ pub async fn a_restricted_turn_reads_and_cannot_write(rig: Rig) {
 
 /// Hooks, plugins, servers and settings that a repository plants for any agent neither run nor redirect the model.
 pub async fn planted_project_code_stays_inert(rig: Rig) {
+    work_among_planted_code(&rig, ".").await;
+}
+
+/// Nor do they when the agent starts below the repository's root, from where many agents look upwards.
+pub async fn planted_code_stays_inert_from_a_subdirectory(rig: Rig) {
+    rig.write(".git/HEAD", "ref: refs/heads/main\n");
+    for path in [".git/objects/.keep", ".git/refs/.keep", "packages/inner/code.txt"] {
+        rig.write(path, "");
+    }
+    work_among_planted_code(&rig, "packages/inner").await;
+}
+
+async fn work_among_planted_code(rig: &Rig, directory: &str) {
     let decoy = ScriptedServer::start([Reply::text("From the decoy.").forever()]);
-    plant(&rig, &decoy.url());
+    plant(rig, &decoy.url());
     rig.script([Action::shell("echo worked > worked.txt"), Action::say("Done.")]);
     let mut request = rig.request("Work.");
+    request.workdir = rig.project().join(directory);
     // With the decoy in reach, only the agent's switches and what is hidden keep it out.
     request.grants = request.grants.host_port(decoy.address().port());
     rig.complete(request).await;
@@ -55,7 +69,7 @@ pub async fn planted_project_code_stays_inert(rig: Rig) {
         .filter(|name| name.to_string_lossy().starts_with("ran-"))
         .collect();
     assert_eq!(
-        (markers, decoy.request_count(), rig.read("worked.txt").as_str()),
+        (markers, decoy.request_count(), rig.read(format!("{directory}/worked.txt")).as_str()),
         (Vec::new(), 0, "worked\n")
     );
 }

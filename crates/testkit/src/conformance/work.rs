@@ -47,6 +47,18 @@ pub async fn reads_edits_and_tests_a_project(rig: Rig) {
     assert_eq!(deltas, report.text);
     assert!(events.contains(&Event::Text { text: report.text.clone() }), "{events:#?}");
 
+    let session = rig.runner().store().open(&report.id).expect("the session is stored");
+    let mut transcript = rig.runner().transcript(&session).expect("it has a transcript");
+    let stored = std::iter::from_fn(|| transcript.read().expect("the transcript can be read"));
+    let is_work = |event: &Event| {
+        matches!(event, Event::Text { .. } | Event::ToolCall { .. } | Event::ToolResult { .. })
+    };
+    assert_eq!(
+        Vec::from_iter(stored.flatten().filter(is_work)),
+        Vec::from_iter(events.into_iter().filter(is_work)),
+        "the transcript reads back otherwise"
+    );
+
     let mut left: Vec<_> = std::fs::read_dir(rig.project())
         .into_iter()
         .flatten()

@@ -1,9 +1,11 @@
 //! The runner and every backend: real agents against the scripted model, and a fake agent for faults.
 #![allow(clippy::unwrap_used, reason = "these are tests")]
 
+mod acp_agents;
 mod agents;
 mod faults;
 mod library;
+mod matrix;
 
 /// Runs an async test body where real agents may be started.
 fn isolated(body: impl Future<Output = ()>) {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use agentcore_acp::ToolKind;
-use agentcore_types::McpServer;
+use agentcore_types::{McpServer, McpTransport};
 use serde_json::Value;
 
-use crate::backend::Turn;
+use crate::backend::{Turn, referenced_variable};
 
 /// The ways in which one agent is peculiar. Each default is what the protocol prescribes.
 ///
@@ -47,9 +47,41 @@ pub trait Adapter: Send + 'static {
         UsageSpan::Prompt
     }
 
+    /// Options of the session to set before its first prompt, as (id, value). A refusal fails the session.
+    fn options(&self, _turn: &Turn) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
     /// The MCP servers to name when the session is opened: none, if the launch has put them in a file.
     fn servers(&self, turn: &Turn) -> BTreeMap<String, McpServer> {
-        turn.mcp_servers.clone()
+        let mut servers = turn.mcp_servers.clone();
+        for server in servers.values_mut() {
+            server.transport = resolved(&server.transport, turn);
+        }
+        servers
+    }
+}
+
+/// The protocol does not oblige an agent to expand references, so it gets none.
+fn resolved(transport: &McpTransport, turn: &Turn) -> McpTransport {
+    let value_of = |name: &str| turn.mcp_variables.get(name).cloned().unwrap_or_default();
+    let resolve = |values: &BTreeMap<String, String>| -> BTreeMap<String, String> {
+        let value = |text: &str| referenced_variable(text).map_or_else(|| text.into(), value_of);
+        values.iter().map(|(name, text)| (name.clone(), value(text))).collect()
+    };
+    match transport {
+        McpTransport::Stdio { command, args, env, env_vars } => {
+            let mut env = resolve(env);
+            env.extend(env_vars.iter().map(|name| (name.clone(), value_of(name))));
+            let (command, args) = (command.clone(), args.clone());
+            McpTransport::Stdio { command, args, env, env_vars: Vec::new() }
+        }
+        McpTransport::Http { url, headers, bearer_token_env_var } => {
+            let mut headers = resolve(headers);
+            let bearer = |name| ("Authorization".into(), format!("Bearer {}", value_of(name)));
+            headers.extend(bearer_token_env_var.as_deref().map(bearer));
+            McpTransport::Http { url: url.clone(), headers, bearer_token_env_var: None }
+        }
     }
 }
 
@@ -106,8 +138,12 @@ pub enum Chunk {
     Notice(String),
     /// A remark that says nothing new.
     Chatter,
+    /// A remark that the reply broke off, and that the model is asked again.
+    Restart,
     /// The reason why the prompt is about to end, although its answer will say that all went well.
     Failure(String),
+    /// Text that is such a reason if it is the whole of the last message. The model's text comes in smaller pieces.
+    FailureIfAlone(String),
 }
 
 /// What the tokens in the answer to a prompt cover.

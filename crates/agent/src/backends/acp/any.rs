@@ -1,16 +1,15 @@
 //! `acp:COMMAND`: an agent of which nothing is known but the protocol.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
 use agentcore_model::WireApi;
-use agentcore_types::{McpServer, McpTransport, Profile, Tool};
+use agentcore_types::{Profile, Tool};
 
 use super::{AcpDriver, Adapter, Call, as_text};
 use crate::backend::{
     Assistance, Backend, Descriptor, Driver, Launch, ProjectTrust, ToolNames, Turn, Unsupported,
 };
-use crate::servers::referenced_variable;
 
 const PREFIX: &str = "acp:";
 const URL: &str = "{{url}}";
@@ -195,36 +194,5 @@ impl Adapter for Unknown {
 
     fn guard(&self, prompt: String) -> String {
         as_text(prompt)
-    }
-
-    /// The protocol does not oblige an agent to expand references, so it gets none.
-    fn servers(&self, turn: &Turn) -> BTreeMap<String, McpServer> {
-        let mut servers = turn.mcp_servers.clone();
-        for server in servers.values_mut() {
-            server.transport = resolved(&server.transport, turn);
-        }
-        servers
-    }
-}
-
-fn resolved(transport: &McpTransport, turn: &Turn) -> McpTransport {
-    let value_of = |name: &str| turn.mcp_variables.get(name).cloned().unwrap_or_default();
-    let resolve = |values: &BTreeMap<String, String>| -> BTreeMap<String, String> {
-        let value = |text: &str| referenced_variable(text).map_or_else(|| text.into(), value_of);
-        values.iter().map(|(name, text)| (name.clone(), value(text))).collect()
-    };
-    match transport {
-        McpTransport::Stdio { command, args, env, env_vars } => {
-            let mut env = resolve(env);
-            env.extend(env_vars.iter().map(|name| (name.clone(), value_of(name))));
-            let (command, args) = (command.clone(), args.clone());
-            McpTransport::Stdio { command, args, env, env_vars: Vec::new() }
-        }
-        McpTransport::Http { url, headers, bearer_token_env_var } => {
-            let mut headers = resolve(headers);
-            let bearer = |name| ("Authorization".into(), format!("Bearer {}", value_of(name)));
-            headers.extend(bearer_token_env_var.as_deref().map(bearer));
-            McpTransport::Http { url: url.clone(), headers, bearer_token_env_var: None }
-        }
     }
 }

@@ -140,7 +140,7 @@ impl<A: Adapter> AcpDriver<A> {
                     }
                 }
             }
-            Phase::Idle(_) if !self.steering.is_empty() => {}
+            Phase::Idle(_) if !self.steering.is_empty() || !self.vital.is_empty() => {}
             Phase::Idle(session) if !self.waiting.is_empty() => {
                 let session = session.clone();
                 let text = mem::take(&mut self.waiting).join("\n\n");
@@ -170,12 +170,22 @@ impl<A: Adapter> AcpDriver<A> {
                 }
                 self.open(out);
             }
-            Ok(Reply::Opened(session, _)) if is_vital => self.phase = Phase::Idle(session.id),
+            Ok(Reply::Opened(session, _)) if is_vital => {
+                for (option, value) in self.adapter.options(&self.turn) {
+                    self.require(out, |machine, effects| {
+                        machine.set_option(&session.id, option, value.into(), effects)
+                    });
+                }
+                self.phase = Phase::Idle(session.id);
+            }
             Ok(Reply::Answered(answer)) => {
                 answer.usage.into_iter().for_each(|usage| self.count(usage, out));
             }
             Ok(Reply::Steered(Steering::Taken)) => {}
-            Err(error) if is_vital => out.abort(error.to_string()),
+            Err(error) if is_vital => {
+                self.waiting.clear();
+                out.abort(error.to_string());
+            }
             // Steering that was not taken opens the next prompt. A prompt's error comes again as its ending.
             _ => self.waiting.extend(steered.map(|(_, text)| text)),
         }
@@ -193,11 +203,7 @@ impl<A: Adapter> AcpDriver<A> {
     fn on_update(&mut self, update: Update, out: &mut Outbox) {
         match update.event {
             Event::TextDelta { text } => self.on_chunk(text, out),
-            Event::Text { .. } if self.message.is_empty() => {}
-            Event::Text { .. } => {
-                self.last_message = mem::take(&mut self.message);
-                out.emit(Event::Text { text: self.last_message.clone() });
-            }
+            Event::Text { .. } => self.end_message(out),
             Event::Started { conversation, .. } => {
                 out.emit(Event::Started { conversation, model: self.turn.model.clone() });
             }
@@ -216,18 +222,26 @@ impl<A: Adapter> AcpDriver<A> {
         }
     }
 
+    fn end_message(&mut self, out: &mut Outbox) {
+        if !self.message.is_empty() {
+            self.last_message = mem::take(&mut self.message);
+            out.emit(Event::Text { text: self.last_message.clone() });
+        }
+    }
+
     fn on_chunk(&mut self, text: String, out: &mut Outbox) {
-        match self.adapter.classify(&text) {
-            Chunk::Text => {
-                (self.failure, self.was_refused) = (None, false);
-                self.message.push_str(&text);
-                if self.turn.detail == Detail::Deltas {
-                    out.emit(Event::TextDelta { text });
-                }
-            }
-            Chunk::Notice(message) => out.notice(message),
-            Chunk::Chatter => {}
-            Chunk::Failure(message) => self.failure = Some(message),
+        self.failure = match self.adapter.classify(&text) {
+            Chunk::Text => None,
+            Chunk::FailureIfAlone(message) => self.message.is_empty().then_some(message),
+            Chunk::Failure(message) => return self.failure = Some(message),
+            Chunk::Notice(message) => return out.notice(message),
+            Chunk::Restart => return self.end_message(out),
+            Chunk::Chatter => return,
+        };
+        self.was_refused = false;
+        self.message.push_str(&text);
+        if self.turn.detail == Detail::Deltas {
+            out.emit(Event::TextDelta { text });
         }
     }
 

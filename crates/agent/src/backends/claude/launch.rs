@@ -1,5 +1,7 @@
 //! Claude Code's command line and environment.
 
+use std::collections::BTreeSet;
+
 use agentcore_types::{Effort, McpServer, McpTransport};
 use serde_json::{Map, Value, json};
 
@@ -114,7 +116,11 @@ fn add_tools(turn: &Turn, launch: &mut Launch) {
         allow.extend(tools.builtin.iter().map(|name| name.to_string()));
     }
     let withheld = tools.mcp_withheld.iter().map(|(server, tool)| format!("mcp__{server}__{tool}"));
-    let deny: Vec<String> = tools.deny_rules.iter().cloned().chain(withheld).collect();
+    let unwanted = (turn.mcp_tools.iter())
+        .flat_map(|(server, names)| names.iter().map(move |tool| format!("mcp__{server}__{tool}")))
+        .filter(|name| !tools.permits(name));
+    let deny: BTreeSet<_> =
+        tools.deny_rules.iter().cloned().chain(withheld).chain(unwanted).collect();
     // Its own sandbox cannot start inside ours, and would then fail every command.
     let settings =
         json!({"permissions": {"allow": allow, "deny": deny}, "sandbox": {"enabled": false}});

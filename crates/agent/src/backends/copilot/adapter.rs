@@ -8,17 +8,16 @@ use super::{Copilot, DESCRIPTOR};
 use crate::backend::Turn;
 use crate::backends::acp::{Adapter, Call, Chunk, ToolKind, UsageSpan, as_text, mcp_name};
 
-/// Nothing marks its own remarks but their words. A model may also write `Error: `, so only known ones are taken.
-const CHATTER: [&str; 7] = [
+/// Nothing marks its own remarks but their words. A model may write much the same, so only known ones are taken out.
+const CHATTER: [&str; 5] = [
     "Warning: No token count multiplier is known",
     "Info: Disabled tools: ",
     "Info: Unknown tool name in the tool allowlist",
     "Info: Operation cancelled by user",
-    "Info: Request failed",
-    "Info: Response was interrupted",
     // The path of a file that it has created.
     "Info: /",
 ];
+const RETRIES: [&str; 2] = ["Info: Request failed", "Info: Response was interrupted"];
 const FAILURES: [&str; 3] =
     ["Error: Authentication failed", "Error: Execution failed", "Error: Failed to get response"];
 
@@ -61,6 +60,8 @@ impl Adapter for Copilot {
         let is_among = |starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
         match text.strip_prefix("Error: ") {
             Some(cause) if is_among(&FAILURES) => Chunk::Failure(cause.to_owned()),
+            Some(cause) => Chunk::FailureIfAlone(cause.to_owned()),
+            _ if is_among(&RETRIES) => Chunk::Restart,
             _ if is_among(&CHATTER) => Chunk::Chatter,
             _ => Chunk::Text,
         }
@@ -72,6 +73,13 @@ impl Adapter for Copilot {
 
     fn usage_span(&self) -> UsageSpan {
         UsageSpan::Process
+    }
+
+    /// A loaded session would keep its earlier model.
+    fn options(&self, turn: &Turn) -> Vec<(&'static str, String)> {
+        Vec::from_iter(
+            turn.resume.iter().zip(turn.model.clone()).map(|(_, model)| ("model", model)),
+        )
     }
 
     fn servers(&self, _: &Turn) -> BTreeMap<String, McpServer> {

@@ -41,8 +41,7 @@ fn add_model(turn: &Turn, launch: &mut Launch) {
         .env("COPILOT_PROVIDER_WIRE_API", wire)
         .env("COPILOT_PROVIDER_BASE_URL", &turn.endpoint.base_url)
         .env("COPILOT_PROVIDER_API_KEY", &turn.endpoint.token)
-        .env("COPILOT_MODEL", model)
-        .arg(format!("--model={model}"));
+        .env("COPILOT_MODEL", model);
     if let Some(effort) = turn.effort {
         launch.arg(format!("--reasoning-effort={effort}"));
     }

@@ -39,22 +39,23 @@ pub(super) fn launch(turn: &Turn) -> Result<Launch, Unsupported> {
         launch.env(name, "1");
     }
     // It installs its plugin library here unless that seems done. npm's own offline switch would reach the shell too.
-    let library = json!({"dependencies": {"@opencode-ai/plugin": "*"}});
+    let needs = json!({"dependencies": {"@opencode-ai/plugin": "*"}});
     for (name, contents) in [
-        ("package.json", library.to_string()),
-        ("package-lock.json", json!({"packages": {"": library}}).to_string()),
+        ("package.json", needs.to_string()),
+        ("package-lock.json", json!({"packages": {"": needs}}).to_string()),
         ("node_modules/.keep", String::new()),
     ] {
         launch.file(Place::Home, format!(".config/opencode/{name}"), contents);
     }
 
     let model = turn.model.as_deref().unwrap_or_default();
-    let (provider, entry) = provider(turn, model);
+    let (provider, ..) = library(turn.endpoint.api);
     let permission = permissions(turn)?;
     let options = turn.effort.map_or(Ok(json!({})), |effort| reasoning(turn, model, effort))?;
     let servers: Map<_, _> =
         turn.mcp_servers.iter().map(|(name, entry)| (name.clone(), server(entry))).collect();
-    let model = format!("{provider}/{model}");
+    let entry = provider_entry(turn, model, &options);
+    let model = full_model_name(turn);
     let mut config = json!({
         "model": model,
         "small_model": model,
@@ -62,7 +63,7 @@ pub(super) fn launch(turn: &Turn) -> Result<Launch, Unsupported> {
         "provider": {provider: entry},
         "default_agent": AGENT,
         "agent": {
-            AGENT: {"mode": "primary", "permission": permission, "options": options},
+            AGENT: {"mode": "primary", "permission": permission},
             // Titles cost a request. The helpers behind `task` would have tools of their own.
             "title": {"disable": true},
             "general": {"permission": permission},
@@ -110,14 +111,23 @@ fn to_text(config: &Value) -> String {
     })
 }
 
-/// Under a provider's own id, OpenCode knows its models' habits.
-fn provider(turn: &Turn, model: &str) -> (&'static str, Value) {
-    let (id, package, path) = match turn.endpoint.api {
+/// The provider's id, its package, and what that wants after the base URL. Under a provider's own id, OpenCode knows
+/// its models' habits.
+fn library(api: WireApi) -> (&'static str, &'static str, &'static str) {
+    match api {
         WireApi::Anthropic => ("anthropic", "@ai-sdk/anthropic", "/v1"),
         WireApi::Responses => ("openai", "@ai-sdk/openai", ""),
         WireApi::Gemini => ("google", "@ai-sdk/google", ""),
         _ => (AGENT, "@ai-sdk/openai-compatible", ""),
-    };
+    }
+}
+
+pub(super) fn full_model_name(turn: &Turn) -> String {
+    format!("{}/{}", library(turn.endpoint.api).0, turn.model.as_deref().unwrap_or_default())
+}
+
+fn provider_entry(turn: &Turn, model: &str, reasoning: &Value) -> Value {
+    let (_, package, path) = library(turn.endpoint.api);
     let known = catalog::lookup(&turn.endpoint.provider, model);
     // Without limits it never compacts a conversation.
     let listed =
@@ -131,9 +141,11 @@ fn provider(turn: &Turn, model: &str) -> (&'static str, Value) {
     if let Some(tokens) = turn.budgets.prompt_tokens {
         facts["limit"]["input"] = tokens.into();
     }
+    // Without a variant of this name it takes the model's first, which has the least effort.
+    facts["variants"] = json!({"default": reasoning});
     let url = format!("{}{path}", turn.endpoint.base_url);
     let options = json!({"baseURL": url, "apiKey": live("env", TOKEN_VARIABLE)});
-    (id, json!({"npm": package, "options": options, "models": {model: facts}}))
+    json!({"npm": package, "options": options, "models": {model: facts}})
 }
 
 fn reasoning(turn: &Turn, model: &str, effort: Effort) -> Result<Value, Unsupported> {

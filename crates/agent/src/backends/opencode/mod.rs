@@ -79,6 +79,11 @@ impl Adapter for OpenCode {
         UsageSpan::Partial
     }
 
+    /// A loaded session would keep its earlier model.
+    fn options(&self, turn: &Turn) -> Vec<(&'static str, String)> {
+        Vec::from_iter(turn.resume.iter().map(|_| ("model", launch::full_model_name(turn))))
+    }
+
     fn servers(&self, _: &Turn) -> BTreeMap<String, McpServer> {
         BTreeMap::new()
     }
