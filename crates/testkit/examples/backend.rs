@@ -61,6 +61,8 @@ impl Backend for Example {
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {
         let mut settings = json!({
             "privacy": {"usageStatisticsEnabled": false},
+            // Without this it swaps the newer models for an older one.
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
             "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
             "context": {"includeDirectories": Vec::from_iter(&turn.skills)},
         });
