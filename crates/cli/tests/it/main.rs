@@ -3,8 +3,8 @@
 
 mod command;
 mod confinement;
-mod native;
 mod doctor;
+mod native;
 mod refusals;
 mod run;
 mod serving;
