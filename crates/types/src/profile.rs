@@ -53,8 +53,7 @@ pub struct Profile {
     pub mcp_servers: BTreeMap<String, McpServer>,
     /// Skills to offer: folders, or `URL[@REF][#DIR]` of a git repository.
     pub skills: Vec<String>,
-    /// Pi packages to load, with all their tools: absolute paths that are granted, or `npm:` and `git:` sources whose
-    /// hosts are.
+    /// Pi packages to load, with all their tools: folders that the session can read. `~/` is its private home.
     pub packages: Vec<String>,
     /// What enforces the grants.
     pub placement: Placement,

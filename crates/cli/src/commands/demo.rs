@@ -17,8 +17,9 @@ pub(crate) async fn run() -> Outcome {
     let running = demo.task().start(&demo.runner(&std::env::current_exe()?)).await?;
     anstream::eprintln!("{}", plan::opening(running.summary()));
     let report = super::run::show_progress(running).await;
+    drop(demo);
     anstream::eprintln!(
-        "\n{STRONG}Next{STRONG:#}, in a project of yours, with ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY set:\n  \
+        "\nThe scratch repository and its session are now removed.\n{STRONG}Next{STRONG:#}, in a project of yours, with ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY set:\n  \
          {HINT}agentcore run --max-cost 2 \"fix the failing test\"{HINT:#}"
     );
     Ok(ExitCode::from(report.ending.exit_code()))

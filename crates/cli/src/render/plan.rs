@@ -5,10 +5,10 @@ use std::path::Path;
 use agentcore::agent::backend::ProjectTrust;
 use agentcore::agent::{Explanation, Summary};
 use agentcore::grants::{Access, Mount, Origin};
-use agentcore::types::{Usd, duration};
+use agentcore::types::{Placement, Usd, duration};
 
 use super::style::{FAINT, STRONG, WARN};
-use super::text::inert;
+use super::text::{count, inert};
 
 const HIDDEN_SHOWN: usize = 4;
 
@@ -27,14 +27,15 @@ pub(crate) fn opening(summary: &Summary) -> String {
         list(hidden, "nothing in the project"),
         cap(summary.max_cost),
     );
-    let warning = (!summary.not_held.is_empty())
-        .then(|| format!("\n{WARN}not held:{WARN:#} {}", inert(&summary.not_held.join(" "))));
-    format!(
-        "{STRONG}{}{STRONG:#}{FAINT}{}{FAINT:#}{}",
-        summary.agent,
-        inert(&facts),
-        warning.unwrap_or_default()
-    )
+    let warning = match (summary.placement, summary.not_held.len() as u64) {
+        (Placement::None, _) => format!("\n{WARN}nothing confines this session{WARN:#}"),
+        (_, 0) => String::new(),
+        (_, limits) => format!(
+            "\n{FAINT}`agentcore explain` shows the policy, and the sandbox's {}{FAINT:#}",
+            count(limits, "known limit")
+        ),
+    };
+    format!("{STRONG}{}{STRONG:#}{FAINT}{}{FAINT:#}{}", summary.agent, inert(&facts), warning)
 }
 
 fn cap(max_cost: Option<Usd>) -> String {

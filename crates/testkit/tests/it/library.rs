@@ -173,6 +173,8 @@ fn pi_loads_a_package_or_fails_and_other_agents_refuse_one() {
                 report.ending
             );
         }
+        let fetched = rig.runner().run(request("npm:some-package")).await;
+        assert!(matches!(fetched, Err(Error::Unsupported { .. })));
         let mut other = request("/any");
         other.profile.agent = "claude".into();
         assert!(matches!(rig.runner().run(other).await, Err(Error::Unsupported { .. })));

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::DESCRIPTOR;
 use crate::backend::{
-    Approvals, Launch, Place, ProjectTrust, SystemPrompt, Turn, referenced_variable,
+    Approvals, Launch, Place, ProjectTrust, SystemPrompt, Turn, Unsupported, referenced_variable,
 };
 
 const TOKEN_VARIABLE: &str = "AGENTCORE_MODEL_TOKEN";
@@ -24,9 +24,9 @@ const ASK_FIRST: &str = r#"export default (pi) => pi.on("tool_call", async (call
 });
 "#;
 
-pub(super) fn launch(turn: &Turn) -> Launch {
+pub(super) fn launch(turn: &Turn) -> Result<Launch, Unsupported> {
     let mut launch = Launch::default();
-    launch.args(["--mode", "rpc", "--no-themes", "--no-prompt-templates"]);
+    launch.args(["--mode", "rpc", "--offline", "--no-themes", "--no-prompt-templates"]);
     launch.arg("--agent-dir").arg(turn.home.join(".pi/agent"));
     // A project's settings can move the sessions even when it is not trusted.
     launch.arg("--session-dir").arg(turn.home.join(".pi/sessions"));
@@ -35,11 +35,21 @@ pub(super) fn launch(turn: &Turn) -> Launch {
     } else {
         launch.args(["--no-approve", "--no-extensions", "--no-skills", "--no-context-files"]);
     }
-    // Offline, it would skip a package that it has to fetch, without a word.
-    if turn.packages.iter().all(|package| package.starts_with('/')) {
-        launch.arg("--offline");
+    for package in &turn.packages {
+        // Pi carries on without a package that it fails to fetch, and tells nobody but the terminal.
+        if package.contains(':') {
+            let remedy = "install it first (--setup 'npm install --prefix ~ NAME'), and name its folder (~/node_modules/NAME)";
+            return Err(Unsupported::new(
+                format!("fetching the package {package:?} as it starts"),
+                remedy,
+            ));
+        }
+        launch.arg("--extension").arg(
+            package
+                .strip_prefix("~/")
+                .map_or_else(|| turn.workdir.join(package), |rest| turn.home.join(rest)),
+        );
     }
-    launch.args(turn.packages.iter().flat_map(|package| ["--extension", package]));
     launch.args(turn.resume.iter().flat_map(|conversation| ["--session", conversation]));
 
     // The gateway retries whatever fails before its first byte, which leaves streams that break later.
@@ -60,7 +70,7 @@ pub(super) fn launch(turn: &Turn) -> Launch {
     if let Some(text) = turn.system_prompt.text() {
         launch.file(Place::Config, "system.md", text).arg(flag).arg(turn.config.join("system.md"));
     }
-    launch
+    Ok(launch)
 }
 
 fn add_model(turn: &Turn, launch: &mut Launch) {

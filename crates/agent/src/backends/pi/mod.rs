@@ -52,7 +52,7 @@ impl Backend for Pi {
     }
 
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {
-        Ok(launch::launch(turn))
+        launch::launch(turn)
     }
 
     fn driver(&self, turn: &Turn) -> Box<dyn Driver> {
