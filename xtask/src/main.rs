@@ -4,6 +4,7 @@
 
 mod bench;
 mod check;
+mod eval_review;
 mod prices;
 mod process;
 mod test;
@@ -48,6 +49,14 @@ enum Task {
         #[arg(long, value_name = "N", default_value = "1")]
         scale: NonZeroUsize,
     },
+    /// Score the review's precision and recall on a folder of changes, with your own agent and a live model
+    EvalReview {
+        /// Has a folder for each change, as docs/review.md describes
+        dir: std::path::PathBuf,
+        /// Passed to `agentcore review eval`, such as `--agent codex --max-cost 1`
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        flags: Vec<String>,
+    },
     /// Rewrite the snapshot of model prices from the pinned pi-ai package
     Prices,
     /// Run a command with only loopback, a throwaway home and dummy keys
@@ -77,6 +86,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Bench { name, json, scale } => {
             bench::run_all(&Workspace::load()?, name.as_deref(), json, scale)?
         }
+        Task::EvalReview { dir, flags } => eval_review::score(&dir, &flags)?,
         Task::Prices => prices::refresh()?,
         Task::Isolated { ordinary_user, command } => {
             let isolation =

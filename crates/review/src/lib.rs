@@ -48,9 +48,12 @@ mod prompt;
 mod rank;
 mod render;
 mod report;
+#[cfg(feature = "agent")]
+mod restricted;
 mod reviewer;
 mod session;
 mod settings;
+mod shelf;
 mod similar;
 mod sources;
 mod store;
@@ -74,8 +77,11 @@ pub use patch::Patch;
 pub use progress::Progress;
 pub use render::Format;
 pub use report::{Failure, Files, LeftOut, Omission, Report, SkipReason, SkippedFile};
+#[cfg(feature = "agent")]
+pub use restricted::Restricted;
 pub use reviewer::Reviewer;
 pub use settings::{Pin, Settings};
+pub use shelf::Shelf;
 pub use similar::{Comparator, WordOverlap, Wording};
 pub use sources::{Directories, Sources};
 pub use store::FORMAT_VERSION;

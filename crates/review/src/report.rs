@@ -192,6 +192,10 @@ impl Files {
                 (SkipReason::Generated, format!("generated: {how}"))
             } else if let Some(angles) = missed.get(path) {
                 (SkipReason::Unreviewed, format!("not reviewed by {}", angles.join(", ")))
+            } else if prepared.bundle.disguised.contains(path) {
+                let detail =
+                    "the diff calls it binary and has none of its text, but it may be code";
+                (SkipReason::Unreviewed, detail.into())
             } else if binary.contains(path) {
                 (SkipReason::Binary, "binary".into())
             } else if angles == 0 {

@@ -89,7 +89,7 @@ fn is_metadata(name: &std::ffi::OsStr) -> bool {
 }
 
 /// `root/path`, unless it would leave `root`, pass a link or enter VCS metadata.
-fn inside(root: &Path, path: &str) -> Option<PathBuf> {
+pub(crate) fn inside(root: &Path, path: &str) -> Option<PathBuf> {
     let mut full = root.to_owned();
     for component in Path::new(path).components() {
         let Component::Normal(name) = component else { return None };

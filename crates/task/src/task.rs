@@ -11,7 +11,7 @@ use agentcore_workspace::{Identity, Repo, Settings};
 use crate::running::Closing;
 use crate::scope::{Granted, Site};
 use crate::workplace::Workplace;
-use crate::{Error, Running, Scope, Script};
+use crate::{Error, Running, Scope, Script, SkillCache};
 
 /// One prompt in one project, under the default grants.
 #[derive(Debug)]
@@ -32,10 +32,15 @@ pub struct Task {
     /// Runs when the agent has completed. If it fails, the agent gets one repair turn within the same limits of cost
     /// and turns; if it fails again, so has the task.
     pub check: Option<Script>,
+    /// The branch or bookmark for the task's commits, in place of `agentcore/SESSION`. If it exists, a worktree starts
+    /// at its tip, without the user's edits.
+    pub branch: Option<String>,
     /// Whose name the task's commits carry.
     pub identity: Identity,
     /// How the user's repository is read. With [`Settings::from_env`], the user's own ignore rules count too.
     pub git: Settings,
+    /// When skills that came from git are fetched again.
+    pub skill_refresh: crate::Refresh,
 }
 
 /// Where a task's agent works.
@@ -157,7 +162,7 @@ impl Task {
 
     /// Settles the agent, the session to resume, and the folder of each skill.
     fn resolve(&mut self, runner: &Runner) -> Result<(), Error> {
-        let Request { profile, resume, .. } = &mut self.request;
+        let Request { profile, fallbacks, resume, .. } = &mut self.request;
         let resumed = resume.as_deref().map(|id| runner.store().open(id)).transpose()?;
         // `last` may mean another session by the time the runner looks.
         *resume = resumed.as_ref().map(|session| session.record().id.clone());
@@ -167,13 +172,14 @@ impl Task {
                 None => runner.default_agent(profile)?.to_owned(),
             };
         }
-        Ok(())
+        let cache = SkillCache::new(runner.store()).refresh(self.skill_refresh);
+        cache.resolve(fallbacks.iter_mut().chain([profile]), &self.git)
     }
 }
 
 impl From<Request> for Task {
     fn from(request: Request) -> Self {
-        let (scope, place, identity) = Default::default();
+        let (scope, place, identity, skill_refresh) = Default::default();
         Self {
             request,
             scope,
@@ -181,8 +187,10 @@ impl From<Request> for Task {
             checkpoint: true,
             setup: None,
             check: None,
+            branch: None,
             identity,
             git: Settings::isolated(),
+            skill_refresh,
         }
     }
 }

@@ -58,6 +58,7 @@ impl Workplace {
             earlier.map(|record| past::settled(runner.store(), record, &task.git)).transpose()?;
         let mut record =
             Record::new(directory.id(), dir, message(request, directory.id()), identity);
+        record.branch = task.branch.clone().unwrap_or(record.branch);
         let writes = task.writes_commits();
         let mut view = directory.id().to_owned();
         match earlier.filter(|earlier| earlier.dir == record.dir) {
@@ -276,7 +277,12 @@ impl Workplace {
         };
         match checkpoint.seal() {
             Ok(changes) => {
-                report.undoable = !changes.is_empty();
+                report.undoable = checkpoint.is_copy() && !changes.is_empty();
+                if !checkpoint.is_copy() && !changes.is_empty() {
+                    report.notices.push(
+                        "the directory was too large to copy, so this cannot be undone".into(),
+                    );
+                }
                 report.changed_files = Some(changes);
             }
             Err(error) => report.notices.push(format!("the changed files are not known: {error}")),

@@ -17,18 +17,21 @@ use crate::files::{Checkout, Conversion, Entry, Files, Nested, Untracked, Walk, 
 use crate::git::Git;
 use crate::layout::{Layout, relative_to};
 use crate::lock::Lock;
-use crate::{Change, Diff, Id, Repo, Settings, diff};
+use crate::{Change, ChangeKind, Diff, Id, Repo, Settings, diff};
 
 /// A file that would have to be copied is left out if it is larger than this.
 const LARGEST_FILE: u64 = 32 << 20;
-/// A directory that needs more copying than this is refused.
-const MOST_BYTES: u64 = 1 << 30;
-const MOST_FILES: usize = 200_000;
+/// A directory that needs more copying than this is only watched. Every session pays for its checkpoint.
+const MOST_BYTES: u64 = 256 << 20;
+const MOST_FILES: usize = 10_000;
 
 /// An exact copy of a directory's files, to tell what a session changed and to undo it.
 ///
 /// It works in a repository and in a plain directory, and writes only to its own store. Content
 /// that the repository has is not copied. Ignored files are not covered.
+///
+/// If over 10,000 files or 256 MiB would have to be copied, none is read. Changes are then told by size and
+/// time, and can only be listed.
 #[derive(Debug, Clone)]
 pub struct Checkpoint {
     store: PathBuf,
@@ -50,6 +53,9 @@ struct Record {
     uncovered: Vec<StoredPath>,
     /// The permission bits of files that not everyone may read, or that their owner may not write.
     permissions: Vec<(StoredPath, u32)>,
+    /// For a directory that is only watched, and so has no trees: its changes as of the seal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    watched: Option<Vec<Change>>,
 }
 
 impl Checkpoint {
@@ -78,10 +84,18 @@ impl Checkpoint {
         let mut listing = walk.list(&git, known)?;
         distrust_converted(&git, &mut listing.files);
         let mut uncovered = listing.unstorable;
-        uncovered.extend(too_large(root, &listing.files)?);
+        let large = too_large(root, &listing.files);
+        let is_watched = large.is_none();
+        uncovered.extend(large.into_iter().flatten());
         let mut files = listing.files;
         files.0.retain(|entry| !uncovered.iter().any(|path| disk::is_within(&entry.path, path)));
-        files.store(&git, root, Conversion::None)?;
+        let before = if is_watched {
+            files.0.iter_mut().for_each(|entry| entry.id = git.object_hash().null());
+            git.tree_or_empty(None)?
+        } else {
+            files.store(&git, root, Conversion::None)?;
+            files.write_tree(&git)?
+        };
         files.write(&git, &git.index_file())?;
 
         skip.extend(listing.left_out.into_iter().chain(uncovered.iter().cloned()));
@@ -89,7 +103,8 @@ impl Checkpoint {
         let record = Record {
             root: StoredPath::new(disk::bytes(root)),
             scope: StoredPath::new(scope),
-            before: Id(files.write_tree(&git)?),
+            before: Id(before),
+            watched: is_watched.then(Vec::new),
             after: None,
             left_out: stored(&skip),
             uncovered: stored(&uncovered),
@@ -120,10 +135,19 @@ impl Checkpoint {
         self.record.uncovered.iter().map(|path| disk::path(path.as_bytes()).to_owned()).collect()
     }
 
+    /// Whether it has the files' content. If not, it can list changes and nothing more.
+    pub fn is_copy(&self) -> bool {
+        self.record.watched.is_none()
+    }
+
     /// Records the directory as the session left it, and returns what changed. Edits after this are the user's.
     pub fn seal(&mut self) -> Result<Vec<Change>> {
-        let git = self.git()?;
-        self.record.after = Some(Id(self.current(&git)?));
+        if self.is_copy() {
+            self.record.after = Some(Id(self.current(&self.git()?)?));
+        } else {
+            self.record.watched = Some(self.touched()?);
+            self.record.after = Some(self.record.before);
+        }
         disk::save(&record_path(&self.store), &self.record)?;
         self.changes()
     }
@@ -135,6 +159,9 @@ impl Checkpoint {
 
     /// What changed up to the seal, or up to now if there is none.
     pub fn changes(&self) -> Result<Vec<Change>> {
+        if let Some(sealed) = &self.record.watched {
+            return if self.is_sealed() { Ok(sealed.clone()) } else { self.touched() };
+        }
         let git = self.git()?;
         diff::changes(&git, self.record.before.0, self.after(&git)?)
     }
@@ -234,6 +261,9 @@ impl Checkpoint {
     }
 
     fn git(&self) -> Result<Git> {
+        if !self.is_copy() {
+            return Err(Error::TooLarge(self.root().to_owned()));
+        }
         open_store(&self.store, &self.settings)
     }
 
@@ -242,6 +272,31 @@ impl Checkpoint {
     }
 
     fn current(&self, git: &Git) -> Result<ObjectId> {
+        let mut files = self.list(git, Files::read(git, &git.index_file())?)?;
+        files.store(git, self.root(), Conversion::None)?;
+        files.write_tree(git)
+    }
+
+    /// The files that have come or gone, or whose size or times have changed.
+    fn touched(&self) -> Result<Vec<Change>> {
+        let git = open_store(&self.store, &self.settings)?;
+        // As written: `Files::read` forgets the times of files that are as young as the index.
+        let index = git.read_index(&git.index_file())?;
+        let mut before = Files::read(&git, &git.index_file())?;
+        before.0.iter_mut().zip(index.entries()).for_each(|(file, entry)| file.stat = entry.stat);
+        let now = self.list(&git, before.clone())?;
+        let changes = before.differences(&now).into_iter().map(|file| Change {
+            path: disk::path(file.path).to_owned(),
+            kind: match (file.old, file.new) {
+                (None, _) => ChangeKind::Added,
+                (_, None) => ChangeKind::Deleted,
+                _ => ChangeKind::Modified,
+            },
+        });
+        Ok(changes.collect())
+    }
+
+    fn list(&self, git: &Git, known: Files) -> Result<Files> {
         let skip: Vec<BString> =
             self.record.left_out.iter().map(|path| path.as_bytes().to_owned()).collect();
         let scope = self.record.scope.as_bytes();
@@ -251,9 +306,7 @@ impl Checkpoint {
             skip: &skip,
             ..Walk::new(self.root(), Untracked::Add)
         };
-        walk.snapshot(git, Files::read(git, &git.index_file())?, Conversion::None)?
-            .files
-            .write_tree(git)
+        Ok(walk.list(git, known)?.files)
     }
 }
 
@@ -299,8 +352,8 @@ fn distrust_converted(git: &Git, files: &mut Files) {
     });
 }
 
-/// The stale files that are too large to copy. It is an error if the rest together are.
-fn too_large(root: &Path, files: &Files) -> Result<Vec<BString>> {
+/// The stale files that are too large to copy, or `None` if the rest together are.
+fn too_large(root: &Path, files: &Files) -> Option<Vec<BString>> {
     let (mut large, mut bytes, mut count) = (Vec::new(), 0, 0);
     for entry in files.0.iter().filter(|entry| entry.stale) {
         match root
@@ -312,8 +365,8 @@ fn too_large(root: &Path, files: &Files) -> Result<Vec<BString>> {
             size => (bytes, count) = (bytes + size, count + 1),
         }
         if bytes > MOST_BYTES || count > MOST_FILES {
-            return Err(Error::TooLarge(root.to_owned()));
+            return None;
         }
     }
-    Ok(large)
+    Some(large)
 }

@@ -91,7 +91,9 @@ pub enum Error {
     #[error("{0:?} holds no checkpoint")]
     NoCheckpoint(PathBuf),
     /// The directory is past the limits of a checkpoint.
-    #[error("{0:?} has over 1 GiB or 200,000 files that are neither committed nor ignored")]
+    #[error(
+        "{0:?} was not copied: over 256 MiB or 10,000 files in it are neither committed nor ignored"
+    )]
     TooLarge(PathBuf),
     /// The checkpoint was never sealed.
     #[error("the session's end was not recorded, so its changes cannot be told from later ones")]

@@ -9,7 +9,7 @@ use crate::error::{At, During, Error, Result};
 use crate::files::{Checkout, Conversion, Files, Untracked, Walk};
 use crate::git::Git;
 use crate::layout::relative_to;
-use crate::{Change, Diff, Id, diff, disk};
+use crate::{Change, Diff, Id, ToSign, diff, disk};
 
 /// Where [`History::default_base`] looks, in this order.
 const USUAL_BASES: [&str; 7] =
@@ -84,6 +84,27 @@ impl History {
         }
         commits.reverse();
         Ok(commits)
+    }
+
+    /// The request for signed copies of the commits in `base..head`, which must have no merge.
+    pub fn to_sign(&self, base: Id, head: Id) -> Result<Vec<ToSign>> {
+        let (mut copies, mut buffer, mut id) = (Vec::new(), Vec::new(), head);
+        while id != base {
+            let commit = self.git.read_commit(&id.0, &mut buffer)?;
+            let [parent] = commit.parents().collect::<Vec<_>>()[..] else {
+                let rule = "it must lead back to the base without a merge";
+                return Err(Error::Invalid { what: "head", value: head.to_string(), rule });
+            };
+            let copy = ToSign::new(id.to_string(), commit.message.to_str_lossy());
+            id = Id(parent);
+            copies.push(if id == base {
+                copy.parent(base.to_string())
+            } else {
+                copy.follows_previous()
+            });
+        }
+        copies.reverse();
+        Ok(copies)
     }
 
     /// The working files as a version: staged, unstaged and untracked ones, less those that are ignored.

@@ -7,6 +7,7 @@ mod work;
 
 use clap::Parser;
 
+pub(crate) use agent::AgentArgs;
 pub(crate) use grants::{GrantArgs, PlaceArgs};
 pub(crate) use session::SessionArgs;
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use agentcore::agent::Runner;
 use agentcore::agent::backend::{ProjectTrust, SystemPrompt};
 use agentcore::gateway::TapeMode;
-use agentcore::task::Task;
+use agentcore::task::{Refresh, Task};
 use agentcore::types::{McpServer, ValidOutcomes, WorkRef};
 use clap::Args;
 use serde::Deserialize;
@@ -55,6 +55,9 @@ struct TurnArgs {
     /// A skill: a folder, or URL[@REF][#DIR] of a git repository (repeatable)
     #[arg(long, value_name = "REF")]
     skill: Vec<String>,
+    /// When to fetch skills from git again: never, always, or at an age such as 12h [default: never]
+    #[arg(long, value_name = "WHEN")]
+    refresh_skills: Option<Refresh>,
     /// Your own key for the work, by which `cost` can sum
     #[arg(long, value_name = "KEY")]
     work: Option<String>,
@@ -105,6 +108,7 @@ impl SessionArgs {
             profile.skills.extend(turn.skill.iter().cloned());
         }
         workplace.apply(&mut task);
+        task.skill_refresh = turn.refresh_skills.unwrap_or_default();
         Ok(task)
     }
 }

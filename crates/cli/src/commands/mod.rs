@@ -8,11 +8,13 @@ mod doctor;
 mod exec;
 mod explain;
 mod mcp_filter;
+mod review;
 mod run;
 mod sessions;
 mod show;
 mod undo;
 mod worker;
+mod workspace;
 
 use std::io;
 use std::process::ExitCode;
@@ -44,6 +46,10 @@ pub(crate) enum Command {
     Cost(cost::Cost),
     /// Put back the files that a session changed in place
     Undo(undo::Undo),
+    /// Make, commit and release checkouts; replay and sign commits
+    Workspace(Box<workspace::Workspace>),
+    /// Have agents review a change, and check what they say
+    Review(Box<review::Review>),
     /// Serve an agent over the Agent Client Protocol, as an editor expects it
     Acp(Box<acp::Acp>),
     /// Serve an agent on a socket as an unprivileged user, and archive its work at shutdown
@@ -72,6 +78,8 @@ impl Command {
             Self::Kill(kill) => on_one_thread(kill.run()),
             Self::Cost(cost) => cost.run(),
             Self::Undo(undo) => undo.run(),
+            Self::Workspace(workspace) => workspace.run(),
+            Self::Review(review) => on_one_thread(review.run()),
             Self::Acp(acp) => on_one_thread(acp.run()),
             Self::Worker(worker) => on_one_thread(worker.run()),
             Self::Archive(archive) => archive.run(),

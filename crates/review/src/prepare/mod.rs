@@ -1,6 +1,7 @@
 //! All that happens before a model is asked: the checkout, what to skip, and the context.
 
 mod callers;
+mod disguised;
 mod generated;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -35,6 +36,9 @@ pub(crate) struct Bundle {
     pub(crate) not_gathered: Vec<String>,
     /// Each path, and how we know.
     pub(crate) generated: BTreeMap<String, String>,
+    /// The paths that the patch calls binary, and that may be code.
+    #[serde(default)]
+    pub(crate) disguised: BTreeSet<String>,
 }
 
 #[derive(Debug)]
@@ -70,6 +74,7 @@ impl Bundle {
             context: Vec::new(),
             not_gathered: change.not_gathered.clone(),
             generated: generated::find(sections, &settings.generated, sources)?,
+            disguised: disguised::find(sections, sources, checkout)?,
         };
         let (mut items, commits): (Vec<_>, Vec<_>) =
             change.context.iter().cloned().partition(|item| item.kind != ContextKind::Commit);

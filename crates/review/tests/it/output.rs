@@ -112,7 +112,8 @@ async fn no_format_calls_an_unread_change_clean() {
 
     let agent = Scripted::finding(json!([]));
     let binary =
-        run(Reviewer::new(agent.clone()), change("Binary files a/x and b/x differ\n")).await;
+        run(Reviewer::new(agent.clone()), change("Binary files a/x.png and b/x.png differ\n"))
+            .await;
     assert!(
         binary.render(Format::Text).contains("Nothing was reviewed") && agent.turns("*").is_empty()
     );

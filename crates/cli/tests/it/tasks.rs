@@ -1,0 +1,218 @@
+//! What surrounds a run: set-up, the check, changed files, `undo`, and skills from git.
+
+use std::fs;
+
+use agentcore_testkit::{Action, Rig};
+use harness::isolated;
+use serde_json::{Value, json};
+
+use crate::command::{agentcore, git};
+use crate::project::{branch, bytes_of, changed, crash, fake, file_at, repository, run};
+
+fn stored(report: &Value) -> Value {
+    let directory = report["directory"].as_str().unwrap();
+    serde_json::from_slice(&fs::read(format!("{directory}/result.json")).unwrap()).unwrap()
+}
+
+#[test]
+fn set_up_and_check_are_confined_and_share_the_sessions_home() {
+    isolated(|| {
+        let rig = repository(fake());
+        let outside = rig.write(rig.root().join("outside"), "x");
+        let setup = format!("! cat {outside:?} && echo cached > ~/cache");
+        let check =
+            format!("! cat {outside:?} && test -z \"$ANTHROPIC_API_KEY\" && cmp ~/cache copy");
+        let report =
+            run(&rig, "cp ~/cache copy", &["--setup", &setup, "--check", &check]).exits(0).report();
+        assert_eq!(
+            (report["checks"].as_array().unwrap().len(), &report["checks"][0]["failure"]),
+            (1, &Value::Null)
+        );
+        assert_eq!(stored(&report), report);
+    });
+}
+
+#[test]
+fn a_failed_set_up_starts_no_session_and_leaves_no_worktree() {
+    isolated(|| {
+        let rig = repository(fake());
+        let ran =
+            run(&rig, "true", &["--worktree", "--setup", "echo no such package; exit 3"]).exits(2);
+        assert!(ran.stderr.contains("status 3:\nno such package"), "{}", ran.stderr);
+        assert_eq!(
+            git(&rig, &["branch"]) + &agentcore(&rig, &["workspace", "list"]).stdout,
+            "* main\n"
+        );
+        assert_eq!(fs::read_dir(rig.root().join("state/sessions")).unwrap().count(), 0);
+    });
+}
+
+#[test]
+fn a_real_agent_repairs_a_failed_check_in_the_same_conversation() {
+    isolated(|| {
+        for agent in ["claude", "codex"] {
+            let rig = repository(Rig::new(agent));
+            rig.script([
+                Action::say("All good."),
+                Action::shell("touch fixed"),
+                Action::say("Repaired."),
+            ]);
+            let check = "test -e fixed || { echo MISSING-$((6 * 7)); exit 1; }";
+            let arguments = [
+                "run",
+                "--json",
+                "-a",
+                agent,
+                "--worktree",
+                "--max-cost",
+                "1",
+                "--check",
+                check,
+                "go",
+            ];
+            let report = agentcore(&rig, &arguments).exits(0).report();
+
+            assert!(
+                rig.last_request().contains("MISSING-42")
+                    && rig.last_request().contains("All good.")
+            );
+            assert_eq!((&report["text"], &report["turns"]), (&json!("Repaired."), &json!(3)));
+            assert_eq!(report["usage"]["output"], rig.model.billed().output);
+            assert_eq!(file_at(&rig, branch(&report), "fixed"), "");
+            assert_eq!(stored(&report), report);
+        }
+    });
+}
+
+#[test]
+fn a_check_that_still_fails_fails_the_run_after_one_repair() {
+    isolated(|| {
+        let rig = repository(fake());
+        let report = run(&rig, "echo turn >> turns", &["--check", "false"]).exits(1).report();
+        assert_eq!(
+            (&report["ending"], rig.read("turns")),
+            (&json!("failed"), "turn\nturn\n".into())
+        );
+        assert_eq!(report["checks"].as_array().unwrap().len(), 2);
+        agentcore(&rig, &["undo", report["id"].as_str().unwrap()]).exits(0);
+        assert!(!rig.project().join("turns").exists());
+    });
+}
+
+#[test]
+fn a_repair_gets_no_turn_beyond_the_limit() {
+    isolated(|| {
+        let rig = repository(Rig::new("codex"));
+        rig.script([Action::say("All good."), Action::say("Never asked.")]);
+        let ran =
+            agentcore(&rig, &["run", "-a", "codex", "--max-turns", "1", "--check", "false", "go"])
+                .exits(1);
+        assert!(
+            ran.stderr.contains("no repair turn") && rig.model.remaining() == 1,
+            "{}",
+            ran.stderr
+        );
+    });
+}
+
+#[test]
+fn undo_restores_what_the_session_changed_and_spares_later_edits() {
+    isolated(|| {
+        for rig in [repository(fake()), fake()] {
+            rig.write("a.txt", "uncommitted\n");
+            rig.write("sub/b.txt", "two\n");
+            let before = bytes_of(&rig.project());
+            let report = run(&rig, "echo x > a.txt; rm sub/b.txt; echo y > 'new \x1b[2J'", &[])
+                .exits(0)
+                .report();
+            assert_eq!(
+                changed(&report),
+                ["modified a.txt", "added new \x1b[2J", "deleted sub/b.txt"]
+            );
+
+            rig.write("a.txt", "later\n");
+            assert!(agentcore(&rig, &["undo", "last"]).exits(2).stderr.contains("a.txt"));
+            assert!(rig.read("a.txt") == "later\n" && !rig.project().join("sub/b.txt").exists());
+            rig.write("a.txt", "x\n");
+            assert_eq!(
+                agentcore(&rig, &["undo", "last"]).exits(0).stdout,
+                "a.txt\nnew \nsub/b.txt\n"
+            );
+            assert_eq!(bytes_of(&rig.project()), before);
+        }
+    });
+}
+
+#[test]
+fn undoing_a_run_that_died_takes_force() {
+    isolated(|| {
+        let rig = repository(fake());
+        crash(&rig, "echo x > a.txt", &[]);
+        assert!(agentcore(&rig, &["undo", "last"]).exits(2).stderr.contains("--force"));
+        agentcore(&rig, &["undo", "last", "--force"]).exits(0);
+        assert_eq!(rig.read("a.txt"), "one\n");
+    });
+}
+
+#[test]
+fn a_directory_too_large_to_copy_still_has_its_changes_listed() {
+    isolated(|| {
+        let rig = fake();
+        for number in 0..10 {
+            fs::File::create(rig.project().join(number.to_string()))
+                .unwrap()
+                .set_len(30 << 20)
+                .unwrap();
+        }
+        let report = run(&rig, "echo x >> 1; rm 2; touch new", &[]).exits(0).report();
+        assert_eq!(changed(&report), ["modified 1", "deleted 2", "added new"]);
+        assert!(
+            report["undoable"].is_null() && report["notices"].to_string().contains("undone"),
+            "{report}"
+        );
+        agentcore(&rig, &["undo", "last"]).exits(2);
+    });
+}
+
+#[test]
+fn a_repository_that_the_session_made_is_reported() {
+    isolated(|| {
+        let rig = repository(fake());
+        git(&rig, &["init", "-q", "old"]);
+        let report = run(&rig, "git init -q sub/planted", &[]).exits(0).report();
+        assert_eq!(report["created_repositories"], json!(["sub/planted/.git"]));
+    });
+}
+
+#[test]
+fn a_skill_comes_from_git_and_then_from_the_cache() {
+    isolated(|| {
+        let rig = repository(Rig::new("codex"));
+        let publish = |description: &str| {
+            rig.write("kit/tidy/SKILL.md", &format!("---\ndescription: {description}\n---\n"));
+            git(&rig, &["add", "--all"]);
+            git(&rig, &["commit", "-qm", description]);
+        };
+        let source = format!("file://{}@main", rig.project().display());
+        let offered = |refresh: &str| {
+            rig.script([Action::say("Done.")]);
+            let skill = format!("{source}#kit");
+            agentcore(
+                &rig,
+                &["run", "-a", "codex", "--skill", &skill, "--refresh-skills", refresh, "go"],
+            )
+            .exits(0);
+            ["FIRST-WORDS", "SECOND-WORDS"].map(|words| rig.last_request().contains(words))
+        };
+        publish("FIRST-WORDS");
+        assert_eq!(offered("never"), [true, false]);
+        publish("SECOND-WORDS");
+        assert_eq!([offered("1h"), offered("always")], [[true, false], [false, true]]);
+        git(&rig, &["branch", "--move", "gone"]);
+        assert_eq!(offered("always"), [false, true]);
+        let outside =
+            agentcore(&rig, &["run", "-a", "codex", "--skill", &format!("{source}#.."), "go"])
+                .exits(2);
+        assert!(outside.stderr.contains("has no directory"), "{}", outside.stderr);
+    });
+}
