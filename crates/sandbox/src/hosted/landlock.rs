@@ -25,9 +25,15 @@ pub(crate) fn can_hold(policy: &Policy, host: &Abilities, failure: &str) -> Resu
     let too_old = (host.landlock < OLDEST || !host.seccomp)
         .then_some("that takes seccomp and Landlock ABI 4 (Linux 6.7)");
     if let Some(obstacle) = too_old.or(host.broker_failure.as_deref()) {
+        let for_broker = match too_old {
+            Some(_) => "",
+            None => "allow pidfd_getfd (in Docker, --cap-add SYS_PTRACE), or ",
+        };
         return unsupported(
             format!("this host gives no namespaces ({failure}), and cannot do without: {obstacle}"),
-            format!("{ALLOW_NAMESPACES}, or run with nothing held back (--sandbox none)"),
+            format!(
+                "{for_broker}{ALLOW_NAMESPACES}, or run with nothing held back (--sandbox none)"
+            ),
         );
     }
 

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketType};
 
 use crate::scene::{
-    SECRET, Scene, finish, on_both_tiers, output, ready, rerun, shell, without_namespaces,
+    SECRET, Scene, brokered, finish, on_both_tiers, output, ready, rerun, shell, without_namespaces,
 };
 
 #[test]
@@ -100,6 +100,24 @@ fn a_session_cannot_share_a_port_of_the_host() {
         let test = rerun("brokered::a_session_cannot_share_a_port_of_the_host").join(" ");
         let script = format!("SHARED={address} {program:?} {test}");
         assert!(output(&sandbox, &script).await.contains("1 passed"));
+    });
+}
+
+/// There the namespaces can be made, and only mounting a `/proc` in them fails.
+#[test]
+fn a_host_that_covers_parts_of_proc_as_containers_do_gets_this_mechanism() {
+    if !rustix::process::geteuid().is_root() {
+        return harness::skip("it needs root");
+    }
+    harness::isolated(|| {
+        let script = "mount --bind /proc/sys /proc/sys && mount --bind /dev/null /proc/uptime";
+        assert!(std::process::Command::new("sh").args(["-c", script]).status().unwrap().success());
+        brokered(async {
+            let scene = Scene::new();
+            let sandbox = scene.sandbox(Placement::Os, scene.grants()).await;
+            assert_eq!(sandbox.declaration().mechanism, Mechanism::Landlock);
+            assert_eq!(output(&sandbox, "echo works").await, "works\n");
+        });
     });
 }
 
