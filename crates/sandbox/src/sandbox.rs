@@ -22,6 +22,7 @@ pub struct Setup {
     pub(crate) listeners: usize,
     pub(crate) host: Environment,
     owner: Option<PathBuf>,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only a container needs it"))]
     pub(crate) agent: Option<(String, Vec<PathBuf>)>,
     pub(crate) slot: Option<Arc<Slot>>,
 }
