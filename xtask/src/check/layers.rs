@@ -12,8 +12,8 @@ const UNDER_TASK: &[&str] = &["agent", "workspace"];
 /// The crates that `name` may use outside its tests, or `None` for a crate that has no place yet.
 fn allowed(name: &str) -> Option<Vec<&'static str>> {
     Some(match name {
-        "types" | "procs" | "jev" | "harness" => vec![],
-        "grants" | "workspace" | "ops" | "mcp" | "acp" | "model" => vec!["types"],
+        "types" | "procs" | "harness" => vec![],
+        "grants" | "workspace" | "jev" | "ops" | "mcp" | "acp" | "model" => vec!["types"],
         "sandbox" => vec!["grants", "procs"],
         "gateway" => vec!["types", "grants", "model"],
         "loop" => vec!["types", "model"],
