@@ -23,6 +23,9 @@ pub(crate) struct Record {
     /// The user's own directory.
     #[serde(with = "any_path")]
     pub(crate) dir: PathBuf,
+    /// How many levels below its repository's top that was at the start. A session may since have planted a `.git`
+    /// on the way.
+    pub(crate) depth: usize,
     /// The workspace that the task works in, unless it works in place.
     pub(crate) workspace: Option<String>,
     /// Where its commits go.
@@ -42,6 +45,7 @@ impl Record {
             version: VERSION,
             session: session.to_owned(),
             dir,
+            depth: 0,
             workspace: None,
             branch: format!("agentcore/{}", session.replace('.', "-")),
             view: None,

@@ -79,7 +79,8 @@ impl Workplace {
         let view_directory = directory.path().with_file_name(&view);
         record.view = writes.then_some(view);
 
-        let mut place = Self::hold(record, directory.path(), &task.git)?;
+        let mut place = Self::hold(record.dir.clone(), record, directory.path(), &task.git)?;
+        place.record.depth = place.repo.as_ref().map_or(0, |repo| repo.prefix().iter().count());
         if place.record.view.is_some() || place.record.workspace.is_some() {
             [directory.path(), &view_directory].into_iter().try_for_each(record::keep)?;
         }
@@ -112,7 +113,8 @@ impl Workplace {
     /// Takes up a task whose process died.
     pub(crate) fn reopen(record: Record, store: &Store, git: &Settings) -> Result<Self, Error> {
         let directory = store.sessions_dir().join(&record.session);
-        let mut place = Self::hold(record, &directory, git)?;
+        let top = record.dir.ancestors().nth(record.depth).unwrap_or(&record.dir).to_owned();
+        let mut place = Self::hold(top, record, &directory, git)?;
         if let (Some(name), Some(repo)) = (&place.record.workspace, &place.repo) {
             place.workspace = match worktrees(store, repo)?.open(name) {
                 Err(workspace::Error::NoWorkspace(_)) => None,
@@ -122,12 +124,13 @@ impl Workplace {
         Ok(place)
     }
 
-    fn hold(record: Record, directory: &Path, git: &Settings) -> Result<Self, Error> {
+    /// The repository is sought from `dir`.
+    fn hold(dir: PathBuf, record: Record, directory: &Path, git: &Settings) -> Result<Self, Error> {
         let _hold = Hold::take(directory)?;
         let git = git.clone().identity(Identity::new(&record.author.0, &record.author.1)?);
         let repo = match record.workspace {
-            Some(_) => Some(Repo::discover(&record.dir, &git)?),
-            None if record.view.is_some() => Repo::find(&record.dir, &git)?,
+            Some(_) => Some(Repo::discover(&dir, &git)?),
+            None if record.view.is_some() => Repo::find(&dir, &git)?,
             None => None,
         };
         let (directory, before) = (directory.to_owned(), Before::default());

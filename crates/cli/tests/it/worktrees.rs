@@ -236,3 +236,16 @@ fn resuming_goes_on_from_the_sessions_own_commits() {
         }
     });
 }
+
+#[test]
+fn recovery_does_not_follow_a_git_file_that_the_session_planted() {
+    isolated(|| {
+        let rig = repository(fake());
+        git(&rig, &["clone", "-q", ".", "../other"]);
+        let plant = format!("echo gitdir: {}/other/.git > .git", rig.root().display());
+        crash(&rig, &format!("{COMMIT} && {plant}"), &["-C", "sub", "--vcs", "write"]);
+        let pruned = agentcore(&rig, &["workspace", "prune", "--json"]).exits(0).report();
+        assert_eq!(file_at(&rig, branch(&pruned["recovered"][0]), "sub/c.txt"), "new\n");
+        assert_eq!(git(&rig, &["-C", "../other", "branch"]), "* main\n");
+    });
+}
