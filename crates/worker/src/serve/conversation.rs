@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use agentcore_acp::{Answer, Content, RpcError, Setup, StopReason, Turn};
 use agentcore_agent::backend::{Detail, Feature};
@@ -11,7 +10,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::journal::{Entry, Journal};
 use super::run::{Prompt, Run, approver};
-use super::{Launcher, Permissions, content};
+use super::{Launcher, Permissions, content, timer};
 use crate::Error;
 
 /// One session of a [`Served`](super::Served) agent.
@@ -116,7 +115,7 @@ impl Conversation {
         // The runner's limit would add up all the prompts of a warm run, so each prompt is timed here.
         let time_limit = request.profile.timeout.unwrap_or(Profile::DEFAULT_TIMEOUT);
         for profile in request.fallbacks.iter_mut().chain([&mut request.profile]) {
-            profile.timeout = Some(Duration::from_secs(u32::MAX.into()));
+            profile.timeout = Some(timer::LONGEST);
         }
         if request.profile.placement != Placement::None {
             task.scope.read.push(journal.attachments());

@@ -5,6 +5,7 @@ mod content;
 mod conversation;
 mod journal;
 mod run;
+mod timer;
 
 use std::collections::BTreeMap;
 use std::fmt;

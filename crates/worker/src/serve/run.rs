@@ -13,10 +13,11 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::Permissions;
 use super::journal::{Entry, Journal};
+use super::timer::{LONGEST, Timer};
 
 /// How long an interrupted agent has to settle before its run is ended. The server's own grace is longer.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(5);
@@ -144,23 +145,21 @@ impl<'a> Prompt<'a> {
     pub(super) async fn settle(mut self) -> Option<Result<Answer, RpcError>> {
         let turn = self.turn;
         let mut asking = FuturesUnordered::new();
-        let mut deadline = Some(after(self.run.time_limit));
-        let mut asking_since = Instant::now();
+        let mut timer = Timer::start(self.run.time_limit, Instant::now());
         let ending = loop {
-            let is_timed = asking.is_empty() || self.stopped.is_some();
+            let waits_for_client = !asking.is_empty() && self.stopped.is_none();
+            timer = if waits_for_client {
+                timer.paused(Instant::now())
+            } else {
+                timer.resumed(Instant::now())
+            };
             tokio::select! {
                 biased;
                 () = turn.cancellation().cancelled(), if self.stopped.is_none() => {
-                    deadline = self.stop(Ending::Cancelled).await;
+                    timer = self.stop(Ending::Cancelled).await;
                 }
-                () = sleep_until(deadline.unwrap_or(asking_since)), if deadline.is_some() && is_timed => {
-                    deadline = self.stop(Ending::Timeout).await;
-                }
-                Some(()) = asking.next() => {
-                    if asking.is_empty() && self.stopped.is_none() {
-                        deadline = deadline.map(|deadline| deadline + asking_since.elapsed());
-                    }
-                }
+                () = timer.ends() => timer = self.stop(Ending::Timeout).await,
+                Some(()) = asking.next() => {}
                 event = self.run.running.next() => {
                     if let Some(ending) = self.relay(event?).await {
                         break ending;
@@ -171,9 +170,6 @@ impl<'a> Prompt<'a> {
                         Ok(request) => request,
                         Err(ending) => break ending?,
                     };
-                    if asking.is_empty() {
-                        asking_since = Instant::now();
-                    }
                     // A question from before this prompt, or from before a cancel, has been settled already.
                     if !answer.is_closed() && self.stopped.is_none() {
                         asking.push(async move {
@@ -191,16 +187,16 @@ impl<'a> Prompt<'a> {
         )
     }
 
-    /// Interrupts the agent, or ends its run if that was done before. Gives the next deadline.
-    async fn stop(&mut self, why: Ending) -> Option<Instant> {
+    /// Interrupts the agent, or ends its run if that was done before. Gives the time until the next step.
+    async fn stop(&mut self, why: Ending) -> Timer {
         if self.stopped.is_some() {
             self.run.control().cancel();
-            return None;
+            return Timer::start(LONGEST, Instant::now());
         }
         self.stopped = Some(why);
         // A run that has ended says so in its events.
         let _ = self.run.control().interrupt().await;
-        Some(after(INTERRUPT_GRACE))
+        Timer::start(INTERRUPT_GRACE, Instant::now())
     }
 
     /// The question in ACP's terms. The error is the prompt's end, if that came first.
@@ -274,8 +270,4 @@ impl<'a> Prompt<'a> {
         self.turn.send(&event).await;
         if let Event::Settled { ending, .. } = event { Some(ending) } else { None }
     }
-}
-
-fn after(length: Duration) -> Instant {
-    Instant::now() + length.min(Duration::from_secs(u32::MAX.into()))
 }

@@ -6,6 +6,7 @@
 
 mod brief;
 mod connection;
+mod credentials;
 mod premises;
 
 use std::os::fd::OwnedFd;
@@ -15,7 +16,6 @@ use std::time::Duration;
 
 use agentcore_acp::CancellationToken;
 use agentcore_grants::Environment;
-use agentcore_model::Provider;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::process::Command;
@@ -25,7 +25,7 @@ pub use connection::serve_connection;
 use self::brief::{Brief, Job};
 use crate::archive::{Boot, Contents, Sealed};
 use crate::team::Membership;
-use crate::{Checked, Config, Error, SecretSource, Socket, install};
+use crate::{Checked, Config, Error, Socket, install};
 
 /// How long a connection has to end once it is told to. It cancels, waits and stops well within this.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(30);
@@ -76,12 +76,13 @@ impl Worker {
         config.harness = harness.settings.clone();
         let team = config.team.as_ref().map(|team| Membership::of(team, &config, host, &helper));
         let mut team = team.transpose()?.unwrap_or_default();
+        let mut credentials = credentials::among_variables(&config, host)?;
+        credentials.append(&mut team.credentials);
         premises::create(&config)?;
 
         let mut contents = Contents::new(config.home(), &config.workspace);
         contents.harness = Some(format!("{} {}", harness.agent, harness.version));
-        contents.credentials =
-            credentials_in(&config, host).into_iter().chain(team.credentials.drain(..)).collect();
+        contents.credentials = credentials;
         let boot = Boot::begin(&config.state, contents, host)?;
 
         let warnings = std::mem::take(&mut team.warnings);
@@ -216,35 +217,4 @@ impl Launcher {
         let status = child.wait().await?;
         if status.success() { Ok(()) } else { Err(std::io::Error::other(status.to_string())) }
     }
-}
-
-/// The host's variables that hold a model's key, and the granted ones that are named like a credential.
-fn credentials_in(config: &Config, host: &Environment) -> Vec<SecretSource> {
-    let runner = install::runner(config, host.clone());
-    let agents_keys = runner
-        .backends()
-        .flat_map(|backend| backend.descriptor().key_variables)
-        .map(|(name, _)| *name);
-    let keys: Vec<&str> = Provider::all()
-        .iter()
-        .flat_map(|provider| provider.key_variables)
-        .copied()
-        .chain(agents_keys)
-        .collect();
-    let is_credential = |name: &&str| {
-        keys.contains(name)
-            || ["_TOKEN", "_KEY", "_SECRET", "_PASSWORD"].iter().any(|end| name.ends_with(end))
-    };
-    let is_given = |name: &&str| {
-        keys.contains(name)
-            || config.grants.env.iter().any(|grant| {
-                grant.strip_suffix('*').map_or(grant == name, |prefix| name.starts_with(prefix))
-            })
-    };
-    let sources = host
-        .names()
-        .filter(is_credential)
-        .filter(is_given)
-        .map(|name| SecretSource::Variable(name.to_owned()));
-    sources.filter(|source| source.read(host).is_ok()).collect()
 }

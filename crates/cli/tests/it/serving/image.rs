@@ -4,9 +4,11 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
+use agentcore_testkit::{Action, Rig};
 use harness::{Podman, tools};
 use serde_json::{Value, json};
 
+use super::wire::Wire;
 use super::worker::Site;
 use super::{AGENTCORE, fail, succeed, text};
 
@@ -73,7 +75,30 @@ fn the_image_builds_on_a_local_base_and_passes_the_check_with_no_network() {
             succeed(podman.command().args(run).args(["--entrypoint=sh", image, "-c", survey]))
         });
         assert_eq!(before, after);
+        serves_and_archives(&podman);
     });
+}
+
+/// The host's network is here the isolation's loopback, on which the scripted model listens.
+fn serves_and_archives(podman: &Podman) {
+    let rig = Rig::new("codex");
+    let state = rig.root().join("worker");
+    std::fs::create_dir(&state).unwrap();
+    let mut run = super::in_rig(podman.command(), &rig);
+    run.args(["run", "--name=ada", "--network=host", "--tmpfs=/tmp:mode=1777", "--env=OPENAI_*"]);
+    run.arg(format!("--volume={}:/var/lib/agentcore", text(&state)));
+    let mut container = run.args(["worker", "worker", "--set=sandbox=none"]).spawn().unwrap();
+    let socket = state.join("acp.sock");
+    super::wait_until(|| socket.exists() || container.try_wait().unwrap().is_some());
+
+    let mut wire = Wire::connect(&socket);
+    let session = wire.new_session("/work".as_ref());
+    rig.script([Action::shell("id -u > who"), Action::say("Done.")]);
+    wire.complete(&session, "Say who you are.");
+    podman.run(&["kill", "--signal=TERM", "ada"]);
+    assert!(container.wait().unwrap().success());
+    succeed(&mut super::agentcore(&rig, &["archive", "restore", text(&state), "restored"]));
+    assert_eq!(rig.read("restored/work/who"), "10000\n");
 }
 
 #[test]

@@ -128,6 +128,7 @@ fn a_wrong_team_is_refused_before_anything_is_made() {
             ("team.instructions=leaky.md", "{{OPENAI_API_KEY}}, which is not a variable"),
             ("team.secrets.FORGE_TOKEN.file=gone", "there is no FORGE_TOKEN"),
             ("team.allowed_tools=none.json", "peer"),
+            ("grants.env=['CI_TOKEN=0123456789abcdef']", "gives CI_TOKEN a value"),
             ("team.name=a'b", "cannot be the name"),
         ] {
             let printed = fail(&mut site.command(&["--set", setting]), 2);
