@@ -85,7 +85,7 @@ fn serves_and_archives(podman: &Podman) {
     let state = rig.root().join("worker");
     std::fs::create_dir(&state).unwrap();
     let mut run = super::in_rig(podman.command(), &rig);
-    run.args(["run", "--name=ada", "--network=host", "--tmpfs=/tmp:mode=1777", "--env=OPENAI_*"]);
+    run.args(["run", "--name=ada", "--network=host", "--env=TMPDIR=/dev/shm", "--env=OPENAI_*"]);
     run.arg(format!("--volume={}:/var/lib/agentcore", text(&state)));
     let mut container = run.args(["worker", "worker", "--set=sandbox=none"]).spawn().unwrap();
     let socket = state.join("acp.sock");

@@ -34,7 +34,7 @@ macro_rules! for_each_agent {
     )+};
 }
 
-for_each_agent!(claude, codex, copilot, gemini, opencode, pi);
+for_each_agent!(claude, codex, copilot, gemini, native, opencode, pi);
 
 /// `command` with the rig's variables alone, in its project.
 fn in_rig(mut command: Command, rig: &Rig) -> Command {
