@@ -1,9 +1,14 @@
 //! The command on a host like stock Ubuntu 24.04, which gives no user namespaces.
 
+use agentcore::agent::Request;
+use agentcore::types::Profile;
 use agentcore_testkit::{Action, Rig};
 use harness::{Isolation, tools};
+use serde_json::{Value, json};
 
 use crate::command::{agentcore, commit_project, git};
+
+const NO_FINDINGS: &str = r#"{"findings": []}"#;
 
 fn on_such_a_host(body: impl FnOnce()) {
     Isolation::new().without_user_namespaces().ordinary_user().run(body);
@@ -57,7 +62,7 @@ fn a_repository_can_be_read_in_place_and_not_written() {
 #[test]
 fn each_agent_finishes_a_turn() {
     on_such_a_host(|| {
-        for agent in tools::AGENTS {
+        for agent in tools::AGENTS.into_iter().chain(["native"]) {
             let rig = rig(agent);
             let outside = rig.write(rig.root().join("home/key"), "SECRET\n");
             rig.write("work.sh", &format!("echo new > notes.txt; cat {outside:?} 2>&1"));
@@ -115,6 +120,37 @@ fn a_worktrees_commits_are_imported_whatever_becomes_of_its_git_file() {
         let log = git(&rig, &["log", "--format=%s", report["branch"]["name"].as_str().unwrap()]);
         assert!(log.contains("Mine\n"), "{log}{:?}", rig.tool_results());
         assert_eq!(git(&rig, &["worktree", "list"]).lines().count(), 1);
+    });
+}
+
+#[test]
+fn a_change_is_reviewed_in_place() {
+    on_such_a_host(|| {
+        let rig = repository("claude");
+        rig.write("notes.txt", "new\n");
+        let answers = [r#"{"summary": "Notes.", "size": "s"}"#, NO_FINDINGS, NO_FINDINGS];
+        rig.script(answers.map(Action::say));
+        let ran = agentcore(&rig, &["review", "--agent", "claude", "--format", "json"]).exits(0);
+        let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+        assert_eq!(report["files"]["reviewed"], json!(["notes.txt"]), "{report}");
+        assert!(rig.model.requests().iter().all(|request| !request.contains("SECRET")));
+    });
+}
+
+#[test]
+fn a_restricted_turn_reads_the_project_and_not_its_secrets() {
+    on_such_a_host(|| {
+        let rig = repository("claude");
+        let reads = ["notes.txt", ".env", ".git/config"].map(Action::read);
+        rig.script(reads.into_iter().chain([Action::say("Done.")]));
+        let request = Request::restricted([Profile::new("claude")], rig.project(), "look").unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async { rig.runner().start(request).await.unwrap().finish().await });
+        let seen = rig.tool_results();
+        assert!(
+            seen[0].contains("old") && seen[1..].iter().all(|text| text.contains("EACCES")),
+            "{seen:?}"
+        );
     });
 }
 
