@@ -79,6 +79,17 @@ fn each_agent_finishes_a_turn() {
 }
 
 #[test]
+fn the_native_agent_reads_a_granted_file_below_directories_that_it_cannot_list() {
+    on_such_a_host(|| {
+        let rig = rig("native");
+        let file = rig.write(rig.root().join("shelf/guide"), "words\n").display().to_string();
+        rig.script([Action::read(&file), Action::say("Done.")]);
+        agentcore(&rig, &["run", "--agent", "native", "--read", &file, "go"]).exits(0);
+        assert!(rig.tool_results()[0].contains("words"), "{:?}", rig.tool_results());
+    });
+}
+
+#[test]
 fn an_agent_works_on_a_repository_in_a_worktree() {
     on_such_a_host(|| {
         let rig = repository("claude");

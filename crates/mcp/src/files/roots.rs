@@ -34,12 +34,18 @@ const FLAGS: OFlags = OFlags::RDONLY
     .union(OFlags::NONBLOCK)
     .union(OFlags::NOCTTY);
 
+/// For a directory that is only passed through, which a sandbox may not let us list.
+#[cfg(target_os = "linux")]
+const ON_THE_WAY: OFlags = FLAGS.union(OFlags::DIRECTORY).union(OFlags::PATH);
+#[cfg(not(target_os = "linux"))]
+const ON_THE_WAY: OFlags = FLAGS.union(OFlags::DIRECTORY);
+
 impl Roots {
     /// Opens the roots. Relative paths start at the first.
     pub fn new(roots: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self, FileError> {
         let root = |given: &Path| {
             let path = given.canonicalize().map_err(FileError::io(given))?;
-            let directory = open(&path, FLAGS | OFlags::DIRECTORY, Mode::empty());
+            let directory = open(&path, ON_THE_WAY, Mode::empty());
             Ok(Root { directory: directory.map_err(FileError::io(given))?, path })
         };
         let roots: Arc<[Root]> =
@@ -110,12 +116,14 @@ impl Roots {
     pub(super) fn open_real(&self, real_path: &Path) -> rustix::io::Result<File> {
         let (root, inside) = self.locate(real_path).ok_or(rustix::io::Errno::ACCESS)?;
         let mut names = inside.iter();
-        let first = names.next().unwrap_or(OsStr::new("."));
-        let mut current = openat(&root.directory, first, FLAGS, Mode::empty())?;
+        let last = names.next_back().unwrap_or(OsStr::new("."));
+        let mut current = None;
         for name in names {
-            current = openat(&current, name, FLAGS, Mode::empty())?;
+            let from = current.as_ref().unwrap_or(&root.directory);
+            current = Some(openat(from, name, ON_THE_WAY, Mode::empty())?);
         }
-        Ok(current.into())
+        let from = current.as_ref().unwrap_or(&root.directory);
+        Ok(openat(from, last, FLAGS, Mode::empty())?.into())
     }
 }
 
@@ -136,6 +144,6 @@ mod tests {
         let (checked, _) = roots.open("d/f").unwrap();
         fs::remove_dir_all(&directory).unwrap();
         std::os::unix::fs::symlink(&outside, &directory).unwrap();
-        assert_eq!(roots.open_real(&checked).unwrap_err(), rustix::io::Errno::LOOP);
+        assert_eq!(roots.open_real(&checked).unwrap_err(), rustix::io::Errno::NOTDIR);
     }
 }
