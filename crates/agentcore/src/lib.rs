@@ -26,6 +26,9 @@ pub use agentcore_acp as acp;
 #[cfg(feature = "agent")]
 pub use agentcore_agent as agent;
 
+#[cfg(feature = "batch")]
+pub use agentcore_batch as batch;
+
 #[cfg(feature = "gateway")]
 pub use agentcore_gateway as gateway;
 

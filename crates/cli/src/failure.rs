@@ -10,8 +10,8 @@ const REFUSED: u8 = 2;
 
 #[derive(Debug)]
 pub(crate) struct Failure {
-    cause: String,
-    remedy: Option<String>,
+    pub(crate) cause: String,
+    pub(crate) remedy: Option<String>,
     status: u8,
 }
 

@@ -61,6 +61,12 @@ fn agent_help() -> String {
 }
 
 impl AgentArgs {
+    pub(super) fn with_profile(mut self, name: &str) -> Self {
+        self.fallback.retain(|fallback| !fallback.eq_ignore_ascii_case(name));
+        let (agent, model, effort, base_url, api, price) = Default::default();
+        Self { profile: Some(name.to_owned()), agent, model, effort, base_url, api, price, ..self }
+    }
+
     /// Sets the profile, fallbacks and cap of `request`, and gives the grants that the profile comes with.
     pub(crate) fn apply(self, request: &mut Request, runner: &Runner) -> Result<Scope, Failure> {
         let host: &Environment = runner.host();

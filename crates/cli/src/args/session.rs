@@ -76,6 +76,11 @@ struct McpFile {
 }
 
 impl SessionArgs {
+    /// The same flags, with this profile's agent and model in place of theirs.
+    pub(crate) fn with_profile(self, name: &str) -> Self {
+        Self { agent: self.agent.with_profile(name), ..self }
+    }
+
     pub(crate) fn task(self, prompt: String, runner: &Runner) -> Result<Task, Failure> {
         let Self { agent, place, workplace, grants, trust_project, turn } = self;
         let mut task = Task::new(place.dir, prompt);

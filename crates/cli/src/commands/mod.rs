@@ -2,6 +2,7 @@
 
 mod acp;
 mod archive;
+mod batch;
 mod cost;
 mod demo;
 mod doctor;
@@ -56,6 +57,8 @@ pub(crate) enum Command {
     Worker(worker::Worker),
     /// Verify, restore or salvage the archives of workers
     Archive(archive::Archive),
+    /// Run many tasks from a file, each on a branch of its own, under one budget
+    Batch(Box<batch::Batch>),
     /// Serve only some tools of a stdio MCP server
     McpFilter(mcp_filter::McpFilter),
     /// Print a shell's completion script
@@ -83,6 +86,7 @@ impl Command {
             Self::Acp(acp) => on_one_thread(acp.run()),
             Self::Worker(worker) => on_one_thread(worker.run()),
             Self::Archive(archive) => archive.run(),
+            Self::Batch(batch) => batch.run(),
             Self::McpFilter(filter) => on_one_thread(filter.run()),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,6 +1,7 @@
 //! The `agentcore` command, as a user runs it.
 #![allow(clippy::unwrap_used, reason = "these are tests")]
 
+mod batch;
 mod command;
 mod confinement;
 mod doctor;
