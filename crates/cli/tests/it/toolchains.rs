@@ -136,3 +136,37 @@ fn a_directory_on_path_does_not_bring_its_neighbours() {
         );
     });
 }
+
+#[test]
+fn a_link_called_python_makes_no_installation_and_homebrews_repository_is_one() {
+    isolated(|| {
+        let mut rig = Rig::new("claude");
+        let [work, brew] = ["work", "brew"].map(|name| rig.root().join("home").join(name));
+        let files =
+            [work.join("notes"), brew.join("Cellar/x/1/data")].map(|it| rig.write(it, "SECRET"));
+        for file in [work.join("bin/a"), brew.join("bin/brew"), brew.join(".git/HEAD")] {
+            rig.write(file, "");
+        }
+        std::os::unix::fs::symlink("a", work.join("bin/python3")).unwrap();
+        put_on_path(&mut rig, format!("{}/bin:{}/bin", work.display(), brew.display()).as_ref());
+        assert_eq!(files.map(|file| is_readable(&rig, &file)), [false, true]);
+    });
+}
+
+#[test]
+fn a_link_in_a_checkout_does_not_lead_path_into_the_home() {
+    isolated(|| {
+        let mut rig = Rig::new("claude");
+        let home = rig.root().join("home");
+        let secret = rig.write(home.join("keys/id"), "SECRET");
+        rig.write(home.join("checkout/.git/HEAD"), "");
+        // Only the last link is surely the user's own.
+        let links = [rig.project().join("bin"), home.join("checkout/bin"), home.join("bin")];
+        let readable = links.map(|link| {
+            std::os::unix::fs::symlink(home.join("keys"), &link).unwrap();
+            put_on_path(&mut rig, &link);
+            is_readable(&rig, &secret)
+        });
+        assert_eq!(readable, [false, false, true]);
+    });
+}

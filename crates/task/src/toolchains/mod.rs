@@ -58,7 +58,10 @@ impl Toolchains {
         let mut seen = BTreeSet::new();
         for dir in on_path {
             let Ok(real) = dir.canonicalize() else { continue };
-            if real.starts_with(project) || prefix::is_distribution(&real) {
+            if real.starts_with(project)
+                || prefix::is_distribution(&real)
+                || (real != dir && prefix::is_planted(&dir, &real, project, home.as_deref()))
+            {
                 continue;
             }
             found.add_programs(&real, home.as_deref());

@@ -7,17 +7,9 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Files that mark the top of an installation: conda, a Python environment, Node, Go, a JDK, Homebrew, Python, Ruby.
-const MARKS: [&str; 8] = [
-    "conda-meta",
-    "pyvenv.cfg",
-    "include/node",
-    "pkg/tool",
-    "lib/jvm.cfg",
-    "Cellar",
-    "bin/python3",
-    "lib/ruby",
-];
+/// Files that mark the top of an installation: conda, a Python environment, Node, Go, a JDK, Ruby.
+const MARKS: [&str; 6] =
+    ["conda-meta", "pyvenv.cfg", "include/node", "pkg/tool", "lib/jvm.cfg", "lib/ruby"];
 
 /// Version managers, by a program of theirs or the name of their root, with the variable that names that root.
 const MANAGERS: [(&str, &str); 7] = [
@@ -57,9 +49,34 @@ fn is_personal(dir: &Path, home: Option<&Path>) -> bool {
 }
 
 fn is_installation(dir: &Path, home: Option<&Path>) -> bool {
-    !is_personal(dir, home)
-        && !dir.join(".git").exists()
-        && MARKS.iter().any(|mark| dir.join(mark).exists())
+    // Homebrew is a repository itself. Any other is someone's project, whatever has been installed into it.
+    let is_homebrew = dir.join("Cellar").is_dir() && dir.join("bin/brew").is_file();
+    let is_marked = || MARKS.iter().any(|mark| dir.join(mark).exists()) || is_python(dir);
+    !is_personal(dir, home) && (is_homebrew || (!dir.join(".git").exists() && is_marked()))
+}
+
+/// Going by the standard library, since anyone's `bin` may have a link called `python3`.
+fn is_python(dir: &Path) -> bool {
+    dir.join("bin/python3").exists()
+        && (fs::read_dir(dir.join("lib")).into_iter().flatten().flatten())
+            .any(|library| library.path().join("os.py").is_file())
+}
+
+/// Whether `dir`, a directory on `PATH`, comes to `real` by a link that leaves the project or another checkout.
+/// A repository or an earlier session may have made that link, so it may lead only to an installation's programs.
+pub(super) fn is_planted(dir: &Path, real: &Path, project: &Path, home: Option<&Path>) -> bool {
+    let is_checkout = |dir: &&Path| {
+        *dir == project
+            || (!is_personal(dir, home) && [".git", ".jj"].iter().any(|it| dir.join(it).exists()))
+    };
+    let links = dir.ancestors().filter(|part| part.is_symlink());
+    let mut holders = links.filter_map(|link| link.parent()?.canonicalize().ok());
+    let leaves = |holder: PathBuf| {
+        holder.ancestors().find(is_checkout).is_some_and(|checkout| !real.starts_with(checkout))
+    };
+    let is_installed =
+        || real.ends_with("bin") && real.parent().is_some_and(|top| is_installation(top, home));
+    holders.any(leaves) && !is_installed()
 }
 
 /// What the programs in `dir`, a directory on `PATH`, need.
