@@ -53,6 +53,14 @@ impl StoreError {
     /// What to do about it.
     pub fn remedy(&self) -> Option<String> {
         Some(String::from(match self {
+            Self::Io { cause, .. }
+                if matches!(
+                    cause.kind(),
+                    io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof
+                ) =>
+            {
+                "the file is damaged: restore it, or remove the session directory that it is in"
+            }
             Self::NoHome | Self::Io { .. } => {
                 "set AGENTCORE_HOME to a directory that you can write and that has room"
             }

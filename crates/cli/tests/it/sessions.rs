@@ -115,3 +115,13 @@ fn the_stored_sample_opens() {
         );
     });
 }
+
+#[test]
+fn a_damaged_record_is_named_with_the_way_out() {
+    isolated(|| {
+        let rig = Rig::new("claude");
+        rig.write(rig.root().join("state/sessions/20270101-000000-a-1/session.json"), "");
+        let said = agentcore(&rig, &["cost"]).exits(2).stderr;
+        assert!(said.contains("a-1/session.json") && said.contains("is damaged"), "{said}");
+    });
+}

@@ -125,11 +125,14 @@ pub(super) struct RateLimitEvent {
 pub(super) struct RateLimit {
     pub status: String,
     pub resets_at: Option<i64>,
+    /// The plan's own window is used up, and requests are served as paid extra usage.
+    pub is_using_overage: bool,
 }
 
 impl RateLimit {
     pub(super) fn is_exhausted(&self) -> bool {
-        !matches!(self.status.as_str(), "" | "allowed" | "allowed_warning")
+        !self.is_using_overage
+            && !matches!(self.status.as_str(), "" | "allowed" | "allowed_warning")
     }
 }
 

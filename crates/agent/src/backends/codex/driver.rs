@@ -155,6 +155,10 @@ impl CodexDriver {
                     self.start_turn(out);
                 }
             }
+            // The turn took the text and has completed since. Its answer waited only for this.
+            (Pending::Steer(_), None) if matches!(self.phase, Phase::Idle) => {
+                self.conclude(Ending::Completed, out);
+            }
             (Pending::Steer(_) | Pending::Interrupt, _) => {}
             (_, Some(message)) => out.abort(message),
             (Pending::Initialize, None) => {
@@ -216,6 +220,11 @@ impl CodexDriver {
             Some("interrupted") => Ending::Cancelled,
             _ => failure(&turn["error"]),
         };
+        self.conclude(ending, out);
+    }
+
+    /// Settles the prompt, unless text for it is still on its way.
+    fn conclude(&mut self, ending: Ending, out: &mut Outbox) {
         let steer_in_flight =
             self.pending.values().any(|pending| matches!(pending, Pending::Steer(_)));
         match ending {
@@ -353,4 +362,23 @@ fn usage(total: &Value) -> Usage {
     let (cache_read, cache_write) = (count("cachedInputTokens"), count("cacheWriteInputTokens"));
     let input = count("inputTokens").saturating_sub(cache_read).saturating_sub(cache_write);
     Usage { input, output: count("outputTokens"), cache_read, cache_write }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_steer_that_is_acknowledged_after_its_turn_still_settles() {
+        let (mut driver, mut out) = (CodexDriver::default(), Outbox::default());
+        driver.phase = Phase::Working("turn".into());
+        driver.instruct(Instruction::Steer("More.".into()), &mut out);
+        let end = json!({"method": "turn/completed", "params": {"turn": {"status": "completed"}}});
+        driver.read(&end.to_string(), &mut out);
+        assert_eq!(out.signals, []);
+        driver.read(r#"{"id":1,"result":{}}"#, &mut out);
+        let mut settled = Outbox::default();
+        settled.settle(Settlement::new(Ending::Completed, ""));
+        assert_eq!(out.signals, settled.signals);
+    }
 }
