@@ -8,7 +8,8 @@ use tokio::signal::unix::{self, SignalKind, signal};
 pub(crate) struct StopSignals {
     interrupt: unix::Signal,
     terminate: unix::Signal,
-    hangup: unix::Signal,
+    /// Under `nohup` there is none: catching it would undo what the user asked for.
+    hangup: Option<unix::Signal>,
 }
 
 impl StopSignals {
@@ -17,7 +18,9 @@ impl StopSignals {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
-            hangup: signal(SignalKind::hangup())?,
+            hangup: (!Signal::Hangup.is_ignored())
+                .then(|| signal(SignalKind::hangup()))
+                .transpose()?,
         })
     }
 
@@ -25,7 +28,7 @@ impl StopSignals {
         tokio::select! {
             _ = self.interrupt.recv() => Signal::Interrupt,
             _ = self.terminate.recv() => Signal::Terminate,
-            _ = self.hangup.recv() => Signal::Hangup,
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => Signal::Hangup,
         }
     }
 }

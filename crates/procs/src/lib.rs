@@ -25,6 +25,7 @@
 
 mod command;
 mod discovery;
+mod disposition;
 mod ending;
 mod error;
 mod identity;

@@ -1,7 +1,5 @@
 //! `agentcore demo`: the whole flow, with no key and no agent installed.
 
-use std::process::ExitCode;
-
 use agentcore::task::Demo;
 
 use crate::failure::Outcome;
@@ -16,11 +14,11 @@ pub(crate) async fn run() -> Outcome {
     let demo = Demo::new()?;
     let running = demo.task().start(&demo.runner(&std::env::current_exe()?)).await?;
     anstream::eprintln!("{}", plan::opening(running.summary()));
-    let report = super::run::show_progress(running).await;
+    let status = super::run::show_progress(running).await;
     drop(demo);
     anstream::eprintln!(
         "\nThe scratch repository and its session are now removed.\n{STRONG}Next{STRONG:#}, in a project of yours, with ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY set:\n  \
          {HINT}agentcore run --max-cost 2 \"fix the failing test\"{HINT:#}"
     );
-    Ok(ExitCode::from(report.ending.exit_code()))
+    Ok(status)
 }

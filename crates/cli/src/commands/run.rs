@@ -34,16 +34,36 @@ impl Run {
             started = Box::pin(task.start(&runner)) => started?,
             _ = signals.next() => return Ok(ExitCode::from(Ending::Cancelled.exit_code())),
         };
-        anstream::eprintln!("{}", plan::opening(running.summary()));
 
         let control = running.control().clone();
         tokio::spawn(async move {
             signals.next().await;
             control.cancel();
         });
-        let report =
-            if self.json { print_events(running).await } else { show_progress(running).await };
-        Ok(ExitCode::from(report.ending.exit_code()))
+        // A reader that has stopped blocks the thread that writes. The session's clocks and signals are on this one.
+        let (runtime, json) = (tokio::runtime::Handle::current(), self.json);
+        let printing = tokio::task::spawn_blocking(move || {
+            render::tell(&plan::opening(running.summary()));
+            match json {
+                true => runtime.block_on(print_events(running)),
+                false => runtime.block_on(show_progress(running)),
+            }
+        });
+        Ok(printing.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
+    }
+}
+
+/// The ending's status, except that a script must not take a lost answer for success.
+fn exit_code(report: &Report, printed: io::Result<()>) -> ExitCode {
+    let status = report.ending.exit_code();
+    match printed {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Failure::new(
+            format!("the result could not be written: {error}"),
+            format!("`agentcore show {}` has it", report.id),
+        )
+        .with_status(status.max(1))
+        .report(),
+        _ => ExitCode::from(status),
     }
 }
 
@@ -58,7 +78,7 @@ fn prompt(given: Option<String>) -> Result<String, Failure> {
     }
 }
 
-async fn print_events(mut running: Running) -> Report {
+async fn print_events(mut running: Running) -> ExitCode {
     let mut out = BufWriter::with_capacity(64 * 1024, io::stdout());
     while let Some(first) = running.next().await {
         let mut events = std::iter::once(first).chain(std::iter::from_fn(|| running.next_ready()));
@@ -73,11 +93,10 @@ async fn print_events(mut running: Running) -> Report {
         }
     }
     let report = running.finish().await;
-    let _ = render::json_line(&mut out, &report).and_then(|()| out.flush());
-    report
+    exit_code(&report, render::json_line(&mut out, &report).and_then(|()| out.flush()))
 }
 
-pub(crate) async fn show_progress(mut running: Running) -> Report {
+pub(crate) async fn show_progress(mut running: Running) -> ExitCode {
     let mut progress = Progress::start();
     while let Some(event) = running.next().await {
         progress.show(event);
@@ -89,8 +108,6 @@ pub(crate) async fn show_progress(mut running: Running) -> Report {
         None if report.text.is_empty() => Ok(()),
         None => writeln!(io::stdout(), "{}", text::inert(report.text.trim_end())),
     };
-    // The report is stored, and the exit status is the session's.
-    drop(answer);
-    anstream::eprintln!("{}", progress::summary(&report));
-    report
+    render::tell(&progress::summary(&report));
+    exit_code(&report, answer)
 }

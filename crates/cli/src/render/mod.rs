@@ -20,6 +20,11 @@ pub(crate) fn print(styled: &str) -> io::Result<()> {
     writeln!(anstream::stdout(), "{styled}")
 }
 
+/// Prints progress. A terminal that has gone, or a log that is full, must not end the work that it shows.
+pub(crate) fn tell(styled: &str) {
+    let _ = writeln!(anstream::stderr(), "{styled}");
+}
+
 pub(crate) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     json_line(&mut io::stdout().lock(), value)
 }

@@ -66,7 +66,7 @@ impl Progress {
     }
 
     pub(crate) fn print(&self, line: &str) {
-        let print = || anstream::eprintln!("{line}");
+        let print = || super::tell(line);
         self.status.as_ref().map_or_else(print, |status| status.suspend(print));
     }
 }

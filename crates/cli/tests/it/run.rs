@@ -8,7 +8,7 @@ use harness::isolated;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::command::{Ran, agentcore, command, commit_project, git};
+use crate::command::{Ran, agentcore, command, commit_project, git, program};
 
 fn failing_project(rig: &Rig) {
     rig.write("add.sh", "echo $(($1 - $2))\n");
@@ -318,5 +318,60 @@ fn the_demo_needs_no_key_no_agent_and_no_home() {
             0,
             "the demo left something behind"
         );
+    });
+}
+
+#[test]
+fn a_hangup_cancels_unless_it_was_ignored() {
+    isolated(|| {
+        for (handling, status) in [("--default-signal=HUP", 130), ("--ignore-signal=HUP", 0)] {
+            // The wait outlasts the moment in which a cancellation would begin.
+            let waits = FakeAgent::new().shell("until [ -e sent ]; do sleep 0.1; done; sleep 1");
+            let rig = Rig::with_fake(if status == 0 { waits.answers("Done.") } else { waits });
+            let arguments = [handling, env!("CARGO_BIN_EXE_agentcore"), "run", "--json", "go"];
+            let mut child =
+                program(&rig, "env", &arguments).stdout(Stdio::piped()).spawn().unwrap();
+            let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
+            assert!(lines.any(|line| line.unwrap().contains("\"started\"")));
+            kill_process(Pid::from_child(&child), Signal::HUP).unwrap();
+            rig.write("sent", "");
+            assert_eq!(child.wait().unwrap().code(), Some(status));
+        }
+    });
+}
+
+#[test]
+fn lost_progress_is_no_failure_and_a_lost_answer_is_one() {
+    isolated(|| {
+        let rig = Rig::with_fake(FakeAgent::new().runs("true").answers("Done."));
+        let full = || std::fs::File::options().write(true).open("/dev/full").unwrap();
+        let quiet = command(&rig, &["run", "go"]).stderr(full()).output().unwrap();
+        assert_eq!((quiet.status.code(), &quiet.stdout[..]), (Some(0), &b"Done.\n"[..]));
+        let lost = command(&rig, &["run", "go"]).stdout(full()).output().unwrap();
+        assert_eq!(lost.status.code(), Some(1));
+        assert!(String::from_utf8_lossy(&lost.stderr).contains("could not be written"));
+    });
+}
+
+#[test]
+fn the_timeout_holds_while_nobody_reads_the_output() {
+    isolated(|| {
+        let rig = Rig::with_fake(FakeAgent::new().shell("yes flood"));
+        let mut child = crate::sessions::start(&rig, &["--timeout", "3s"]);
+        let stored = rig.runner().store().open("last").unwrap();
+        std::fs::File::open(stored.path()).unwrap().lock_shared().unwrap();
+        assert_eq!(stored.state().unwrap().name(), "timeout");
+        drop(child.stdout.take());
+        assert_eq!(child.wait().unwrap().code(), Some(124));
+    });
+}
+
+#[test]
+fn a_plan_that_goes_on_as_extra_usage_has_capacity() {
+    isolated(|| {
+        let limit = json!({"status": "rejected", "isUsingOverage": true});
+        let event = json!({"type": "rate_limit_event", "rate_limit_info": limit});
+        let rig = Rig::with_fake(FakeAgent::new().prints(event).answers("Done."));
+        assert_eq!(agentcore(&rig, &["run", "go"]).exits(0).stdout, "Done.\n");
     });
 }
