@@ -4,19 +4,19 @@ use std::io::Write;
 use std::sync::Arc;
 
 use agentcore_gateway::{Gateway, TapeMode};
-use agentcore_sandbox::Stdio;
-use agentcore_types::{Ending, McpServer, Profile, Usd};
+use agentcore_sandbox::{Setup, Slot, Stdio};
+use agentcore_types::{Ending, McpServer, Placement, Profile, Usd};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::backend::{Feature, Launch, Place, SystemPrompt};
-use crate::enclosure::Enclosure;
+use crate::backend::{Feature, Installation, Launch, Place, SystemPrompt};
+use crate::enclosure::{self, Enclosure};
 use crate::plan::Preparation;
 use crate::probe::Probe;
 use crate::records::{Records, SpendFile};
 use crate::session::{Course, Parts, Rules, Supervisor};
 use crate::store::{self, Home, RECORD_VERSION, Record, SessionDir, StoreError};
-use crate::{Error, Plan, Request, Runner, Summary, generated, runner};
+use crate::{Error, Plan, Request, Runner, Summary, boxes, generated, runner};
 
 /// Claude Code turns to its fallback model after this many overloads.
 const OVERLOADS_BEFORE_FALLBACK_MODEL: u32 = 3;
@@ -91,7 +91,7 @@ fn stage(runner: &Runner, request: &mut Request, step: Step) -> Result<Staged, E
             .store()
             .create(request.name.as_deref().unwrap_or(step.profile(request).role()))?,
     };
-    let config = directory.path().join(store::CONFIG);
+    let config = boxes::private_directory(request, &directory, Slot::readable).join(store::CONFIG);
     store::create_private_dir(&config)?;
     let mut plan = Plan::new(runner, request, step, Some(&config))?;
     if step.index == 0 {
@@ -134,9 +134,14 @@ async fn launch(
     variables.extend(environment.iter());
 
     let servers = host_tools.servers(directory.path())?;
+    let private = boxes::private_directory(request, &directory, Slot::writable);
+    let home_path = if request.slot.is_some() { private.join(store::HOME) } else { home.path() };
+    store::create_private_dir(&home_path)?;
+    let mut setup = enclosure::setup(runner, directory.path(), &private, &home_path)?;
+    setup = request.slot.iter().cloned().fold(setup, Setup::slot);
+    setup = setup.agent(agent.executable, plan.installation.readable.clone());
     let (mut enclosure, mut entrance) =
-        Enclosure::open(plan.policy, directory.path(), &home.path(), gateway, servers.len())
-            .await?;
+        Enclosure::open(plan.policy, setup, gateway, servers.len()).await?;
     summary.not_held = entrance.declaration().not_held();
     turn.home = entrance.home().to_owned();
     enclosure.address_model(&entrance, &mut turn.endpoint);
@@ -152,6 +157,9 @@ async fn launch(
                 failure = Some(Ending::Failed { message });
             }
         }
+    }
+    if summary.placement == Placement::Sbx {
+        boxes::readdress(&mut turn.mcp_servers, entrance.sandbox().supervisor_host());
     }
     for server in servers {
         let name = server.name().to_owned();
@@ -169,7 +177,7 @@ async fn launch(
         .map_err(|option| Error::Unsupported { title: agent.title, option })?;
     for (place, path, contents) in files {
         generated::write(
-            &if place == Place::Home { home.path() } else { turn.config.clone() },
+            &if place == Place::Home { home_path.clone() } else { turn.config.clone() },
             &path,
             &contents,
         )?;
@@ -177,15 +185,16 @@ async fn launch(
     let transcript = store::create_private_file(&directory.path().join(store::TRANSCRIPT))?;
     let stderr = store::create_private_file(&directory.path().join(store::STDERR))?;
     let earlier = home.totals()?;
-    let command =
-        entrance.command(&plan.installation.program).args(plan.installation.args).args(args);
+    let installation =
+        entrance.sandbox().own_agent().map_or(plan.installation, Installation::standalone);
+    let command = entrance.command(&installation.program).args(installation.args).args(args);
     let command =
         command.envs(environment.iter()).envs(env).env(store::SESSION_VARIABLE, directory.path());
     let process = entrance
         .spawn(command.stdin(Stdio::Piped).stdout(Stdio::Piped).stderr(Stdio::File(stderr)))
         .await?;
     let pid = process.id();
-    tracing::debug!(program = %plan.installation.program.display(), pid, "started");
+    tracing::debug!(program = %installation.program.display(), pid, "started");
 
     let record = Record {
         version: RECORD_VERSION,

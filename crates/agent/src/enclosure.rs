@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
@@ -28,8 +27,26 @@ pub(crate) fn verify(
     ask.stripped_prefix.clone_from(&runner.0.stripped_prefix);
     let policy = grants.verify(&ask, host)?;
     let root = runner.store().root();
-    let is_exposed = policy.placement() != Placement::None && root.exists() && policy.reads(root);
+    let is_exposed = root.exists()
+        && match policy.placement() {
+            Placement::None => false,
+            // It declares that the session reads everything.
+            Placement::Claude => policy.writes(root),
+            _ => policy.reads(root),
+        };
     policy.with_hidden(is_exposed.then_some(root))
+}
+
+/// The set-up of the session in `directory`, with a new temporary directory in `private`.
+pub(crate) fn setup(
+    runner: &Runner,
+    directory: &Path,
+    private: &Path,
+    home: &Path,
+) -> Result<Setup, Error> {
+    let temp = private.join(store::TMP);
+    store::create_private_dir(&temp)?;
+    Ok(Setup::new(home, temp).owner(directory).host(runner.host().clone()))
 }
 
 /// A gateway that opens the policy's hosts, and as yet no model.
@@ -52,24 +69,21 @@ pub(crate) struct Enclosure {
 #[derive(Debug)]
 pub(crate) struct Entrance {
     sandbox: Sandbox,
-    gateway_address: SocketAddr,
+    /// `HOST:PORT`, as the session dials it.
+    gateway_address: String,
     spare_ports: Vec<Listener>,
 }
 
 impl Enclosure {
-    /// Sets up the sandbox of the session in `directory`, with `spare_ports` for [`Self::serve`].
+    /// Sets up the sandbox, with `spare_ports` for [`Self::serve`].
     pub(crate) async fn open(
         policy: Policy,
-        directory: &Path,
-        home: &Path,
+        setup: Setup,
         config: Config,
         spare_ports: usize,
     ) -> Result<(Self, Entrance), Error> {
         let (gateway, happenings) = Gateway::new(config)?;
-        let temp = directory.join(store::TMP);
-        store::create_private_dir(&temp)?;
-        let mut sandbox =
-            Sandbox::prepare(policy, Setup::new(home, temp).listeners(spare_ports + 1)).await?;
+        let mut sandbox = Sandbox::prepare(policy, setup.listeners(spare_ports + 1)).await?;
 
         let mut spare_ports = sandbox.take_listeners();
         let Listener { address, socket, .. } = spare_ports.remove(0);
@@ -85,9 +99,10 @@ impl Enclosure {
             }
             .map_err(Error::Listen)?;
         }
+        let gateway_address = format!("{}:{}", sandbox.supervisor_host(), address.port());
         Ok((
             Self { gateway, happenings, leases: Vec::new() },
-            Entrance { sandbox, gateway_address: address, spare_ports },
+            Entrance { sandbox, gateway_address, spare_ports },
         ))
     }
 
@@ -111,8 +126,8 @@ impl Enclosure {
     ) -> Result<McpServer, Error> {
         let failed = |error| Error::Listen(io::Error::other(error));
         let Listener { address, socket, .. } = entrance.spare_ports.remove(0);
-        let endpoint =
-            mcp::Endpoint::new(address.ip().to_string(), address.port()).map_err(failed)?;
+        let endpoint = mcp::Endpoint::new(entrance.sandbox.supervisor_host(), address.port())
+            .map_err(failed)?;
         let variable = format!("AGENTCORE_MCP_TOKEN_{}", self.leases.len());
         environment.set(&variable, endpoint.token());
         let entry = endpoint.entry(variable);
@@ -151,6 +166,10 @@ impl Entrance {
         self.sandbox.declaration()
     }
 
+    pub(crate) fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
     /// The home as the session sees it.
     pub(crate) fn home(&self) -> &Path {
         self.sandbox.home()
@@ -159,7 +178,10 @@ impl Entrance {
     /// A command with the policy's variables, and with the gateway as its proxy.
     pub(crate) fn command(&self, program: impl Into<OsString>) -> Command {
         let command = self.sandbox.command(program);
-        if !self.declaration().holds(Area::Network) {
+        // Claude Code's sandbox has a proxy of its own.
+        if !self.declaration().holds(Area::Network)
+            || self.declaration().placement == Placement::Claude
+        {
             return command;
         }
         let proxy = format!("http://{}", self.gateway_address);

@@ -72,6 +72,9 @@ pub enum Error {
     /// The sandbox, or the program in it, failed to start.
     #[error(transparent)]
     Spawn(#[from] SpawnError),
+    /// No place in a pool came free before the timeout.
+    #[error("every place in the pool stayed busy for {0:?}")]
+    Busy(std::time::Duration),
     /// A port for the session could not be served.
     #[error("cannot serve the session's ports: {0}")]
     Listen(std::io::Error),
@@ -105,6 +108,7 @@ impl Error {
             Self::Gateway(error) => error.remedy(),
             Self::Store(error) => error.remedy(),
             Self::Spawn(error) => error.remedy(),
+            Self::Busy(_) => Some("enlarge the pool, or raise the timeout".into()),
             Self::Listen(_) => Some("raise the limit on open files (ulimit -n)".into()),
         }
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use agentcore_grants::{Ask, Grants};
+use agentcore_grants::{Ask, BoxOptions, Grants};
 use agentcore_sandbox::{Process, Signal, Stdio};
 use agentcore_types::{Denial, Placement};
 
@@ -31,6 +31,8 @@ pub struct Exec {
     pub env: BTreeMap<String, String>,
     /// What enforces the grants.
     pub placement: Placement,
+    /// What its container or Docker Sandbox is made of.
+    pub box_options: BoxOptions,
     /// Its standard input, output and error. At first they are this process's own.
     pub stdio: [Stdio; 3],
     /// The directory for its home and temporary files, if the caller has made one already.
@@ -54,6 +56,7 @@ impl Exec {
             grants,
             env: BTreeMap::new(),
             placement: Placement::default(),
+            box_options: BoxOptions::default(),
             stdio: [Stdio::Inherit, Stdio::Inherit, Stdio::Inherit],
             directory: None,
             home: None,
@@ -92,6 +95,7 @@ impl Runner {
             grants,
             env,
             placement,
+            box_options,
             stdio: [stdin, stdout, stderr],
             directory,
             home,
@@ -101,6 +105,7 @@ impl Runner {
             let directory = directory.map_or_else(|| runner.store().create("exec"), Ok)?;
             let home = home.map_or_else(|| directory.home(), Ok)?;
             let mut ask = Ask::new(workdir).placement(placement);
+            ask.box_options = box_options;
             ask.variables = env.iter().collect();
             Ok::<_, Error>((
                 directory,
@@ -110,8 +115,8 @@ impl Runner {
         })
         .await?;
         let config = enclosure::gateway_config(self, &policy);
-        let (enclosure, entrance) =
-            Enclosure::open(policy, directory.path(), &home, config, 0).await?;
+        let setup = enclosure::setup(self, directory.path(), directory.path(), &home)?;
+        let (enclosure, entrance) = Enclosure::open(policy, setup, config, 0).await?;
         let command =
             entrance.command(program).args(args).stdin(stdin).stdout(stdout).stderr(stderr);
         Ok(Execution { process: entrance.spawn(command).await?, enclosure, _directory: directory })

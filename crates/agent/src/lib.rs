@@ -26,8 +26,11 @@
 
 mod assist;
 mod attempt;
+mod boxes;
 mod chain;
+mod completer;
 mod enclosure;
+mod enforcer;
 mod error;
 mod exec;
 mod generated;
@@ -54,6 +57,8 @@ pub mod backends;
 pub mod helper;
 pub mod store;
 
+pub use completer::Completer;
+pub use enforcer::{Boundary, Enforce, Enforcer};
 pub use error::Error;
 pub use exec::{Exec, Executed, Execution};
 pub use inventory::AgentStatus;

@@ -11,8 +11,8 @@ use serde::Serialize;
 
 use crate::attempt::Step;
 use crate::backend::{
-    Approvals, Backend, Descriptor, Feature, Installation, ProjectTrust, SearchPath, SystemPrompt,
-    ToolError, ToolSet, Turn, Unsupported,
+    Approvals, Backend, Descriptor, Feature, Installation, OwnSandbox, ProjectTrust, SearchPath,
+    SystemPrompt, ToolError, ToolSet, Turn, Unsupported,
 };
 use crate::host_tools::HostTools;
 use crate::route::Route;
@@ -20,7 +20,7 @@ use crate::session::AnswerSchema;
 use crate::skills::Skills;
 use crate::store::StoredSession;
 use crate::unpacked::Unpacked;
-use crate::{Error, Request, Runner, assist, enclosure, instructions, servers};
+use crate::{Error, Request, Runner, assist, boxes, enclosure, instructions, servers};
 
 /// What a session would get. Serialising it shows no secret.
 #[derive(Debug, Serialize)]
@@ -97,8 +97,9 @@ impl Plan {
         let unsupported = |option| Error::Unsupported { title: agent.title, option };
         backend.check(profile).map_err(unsupported)?;
         let assistance = backend.assistance();
-        let installation = runner.locate(&*backend)?;
-        let unpack = assistance.unpack.filter(|_| config.is_some());
+        let installation = boxes::installation(runner, &*backend, profile.placement)?;
+        let unpack =
+            assistance.unpack.filter(|_| config.is_some() && !installation.readable.is_empty());
         let unpacked = unpack
             .map(|how| Unpacked::reserve(runner, agent.name, &installation, how))
             .transpose()?;
@@ -138,6 +139,7 @@ impl Plan {
 
         let mut environment = Environment::new();
         if let Some(name) = assistance.search_program
+            && profile.placement != Placement::Sbx
             && agent.tools.of(Tool::Search).iter().any(|tool| tools.has(tool))
         {
             match SearchPath::new(runner.host().get("PATH").unwrap_or_default()).find(name) {
@@ -207,6 +209,7 @@ impl Plan {
                 Approvals::Grants
             },
             detail: request.detail,
+            own_sandbox: OwnSandbox::of(&policy),
             ..Turn::default()
         };
         backend.launch(&turn).map_err(unsupported)?;

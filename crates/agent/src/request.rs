@@ -62,6 +62,8 @@ pub struct Request {
     /// The session's directory, if the caller has made it already.
     pub directory: Option<SessionDir>,
     pub(crate) approver: Option<Approver>,
+    /// The warm Docker Sandbox to run in.
+    pub(crate) slot: Option<Arc<agentcore_sandbox::Slot>>,
 }
 
 /// How long an agent's process stays.
@@ -115,6 +117,7 @@ impl Request {
             tape: None,
             directory: None,
             approver: None,
+            slot: None,
         }
     }
 
@@ -146,6 +149,7 @@ impl Request {
             tape: self.tape.clone(),
             directory: None,
             approver: self.approver.clone(),
+            slot: self.slot.clone(),
         }
     }
 

@@ -16,9 +16,10 @@ const CALLER_TOKEN: &str = "CALLER_MCP_TOKEN";
 const RESTRICTED_TURNS: u32 = 40;
 const RESTRICTED_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const COMPLETION_TURNS: u32 = 8;
-const COMPLETION_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 impl Request {
+    pub(crate) const COMPLETION_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+
     /// A turn that can only read and search `workdir`, for analysing code that nobody trusts.
     ///
     /// It has no shell, network, version control or `.env` files, and takes no instructions from the project. The
@@ -58,16 +59,21 @@ impl Request {
         let directory = store.create("completion")?;
         let workdir = directory.path().join("empty");
         store::create_private_dir(&workdir)?;
-        let grants = base_grants().read(&workdir);
-        let mut request = Self::fixed(
-            profiles,
-            (COMPLETION_TURNS, COMPLETION_TIMEOUT),
-            workdir,
-            grants,
-            prompt.into(),
-        )?;
-        request.system_prompt = SystemPrompt::Replace(system_prompt.into());
+        let mut request = Self::completion_in(profiles, workdir, system_prompt, prompt)?;
         request.directory = Some(directory);
+        Ok(request)
+    }
+
+    pub(crate) fn completion_in(
+        profiles: impl IntoIterator<Item = Profile>,
+        empty: PathBuf,
+        system_prompt: impl Into<String>,
+        prompt: impl Into<String>,
+    ) -> Result<Self, Error> {
+        let (limits, grants) =
+            ((COMPLETION_TURNS, Self::COMPLETION_TIMEOUT), base_grants().read(&empty));
+        let mut request = Self::fixed(profiles, limits, empty, grants, prompt.into())?;
+        request.system_prompt = SystemPrompt::Replace(system_prompt.into());
         Ok(request)
     }
 

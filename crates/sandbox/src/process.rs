@@ -39,7 +39,7 @@ pub(crate) trait Escort: fmt::Debug + Send + Sync {
     fn breach(&self) -> Option<Breach>;
 }
 
-/// Removing a box once its client has exited. Dropping it has the same effect, with nobody waiting.
+/// What is removed once the command has exited, such as its box. Dropping it has the same effect, with nobody waiting.
 /// The lock only makes it `Sync`.
 struct Aftermath(Mutex<Pin<Box<dyn Future<Output = ()> + Send>>>);
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use agentcore_grants::{Environment, Placement, Policy, Refusal, RefusalKind};
 use agentcore_procs::Command;
 
+use crate::claude::ShortTemp;
 use crate::hosted::seatbelt::Seatbelt;
 use crate::sbx::{self, Sbx};
 use crate::{Abilities, Declaration, Error, Listener, Mechanism, Process, Slot};
@@ -106,6 +107,7 @@ enum Enforcer {
     #[cfg(target_os = "linux")]
     Container(Box<crate::container::Container>),
     Sbx(Sbx),
+    AgentsOwn(ShortTemp),
     Unconfined,
 }
 
@@ -185,9 +187,10 @@ impl Sandbox {
                 let (listeners, ports) = on_the_host()?;
                 (Enforcer::Sbx(Sbx::prepare(&policy, setup, ports).await?), Vec::new(), listeners)
             }
-            Mechanism::AgentsOwn | Mechanism::Unconfined => {
-                (Enforcer::Unconfined, Vec::new(), on_the_host()?.0)
+            Mechanism::AgentsOwn => {
+                (Enforcer::AgentsOwn(ShortTemp::new()?), Vec::new(), on_the_host()?.0)
             }
+            Mechanism::Unconfined => (Enforcer::Unconfined, Vec::new(), on_the_host()?.0),
         };
         Ok(Self { policy, declaration, setup: setup.clone(), listeners, host_ports, enforcer })
     }
@@ -253,6 +256,7 @@ impl Sandbox {
             Enforcer::Namespaces(namespaces) => namespaces.temp(),
             #[cfg(target_os = "linux")]
             Enforcer::Container(container) => container.temp(),
+            Enforcer::AgentsOwn(short) => short.path(),
             _ => self.temp(),
         };
         Command::new(program)
@@ -276,6 +280,7 @@ impl Sandbox {
             #[cfg(target_os = "linux")]
             Enforcer::Container(container) => container.spawn(&self.policy, command).await,
             Enforcer::Sbx(sbx) => sbx.spawn(command).await,
+            Enforcer::AgentsOwn(short) => short.spawn(command).await,
             Enforcer::Unconfined => Ok(Process::new(command.spawn().await?, None)),
         }
     }

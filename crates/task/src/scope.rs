@@ -114,6 +114,11 @@ impl<'a> Site<'a> {
         (placement == Placement::Os).then(|| runtime.block_on(Abilities::probe()))
     }
 
+    /// Whether the placement can put a private git directory in place of a repository's own.
+    pub(crate) fn has_views(placement: Placement) -> bool {
+        matches!(placement, Placement::Os | Placement::Container)
+    }
+
     /// Whether a worktree's own `.git` would be the session's to write.
     pub(crate) fn exposes_metadata(placement: Placement) -> bool {
         Self::abilities(placement).is_some_and(|host| !host.protects_inside_writable())
@@ -137,10 +142,15 @@ impl Scope {
             let mut secrets = workspace::untracked(scan.env_files(), &Settings::isolated());
             secrets.retain(|file| !is_asked_for(file));
             scope.hide.extend(secrets);
+        }
+        // A box has its own tools, and Claude Code's sandbox reads all of the host's.
+        if site.placement == Placement::Os {
             let toolchains = Toolchains::discover(site.host, &dir);
             grants = toolchains
                 .grant(grants.system(), &mut variables, site.scratch)
                 .map_err(Error::at(site.scratch))?;
+        }
+        if Site::has_views(site.placement) {
             grants = show_repositories(grants, &mut variables, &scan, &scope.hide, site)?;
         }
         grants = scope.add_named(grants, &mut variables, &dir, site.host);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agentcore_agent::{Exec, Executed, Request, Runner};
-use agentcore_grants::Environment;
+use agentcore_grants::{BoxOptions, Environment};
 use agentcore_sandbox::Stdio;
 use agentcore_types::{Check, Denial, Profile, duration};
 
@@ -49,6 +49,7 @@ impl Script {
             self.extra.add_named(request.grants.clone(), &mut variables, &request.workdir, host);
         let mut exec = Exec::new("/bin/sh", ["-c", &self.command], &request.workdir, grants);
         (exec.env, exec.placement) = (variables, request.profile.placement);
+        exec.box_options = BoxOptions::of(&request.profile);
         let timeout = self.timeout.or(request.profile.timeout).unwrap_or(Profile::DEFAULT_TIMEOUT);
         Confined { command: self.command.clone(), exec, timeout }
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use agentcore_agent::store::{SessionDir, Store};
 use agentcore_agent::{Request, Runner};
 use agentcore_grants::Scan;
-use agentcore_types::{Branch, Ending, Placement, Report, VcsLevel};
+use agentcore_types::{Branch, Ending, Report, VcsLevel};
 use agentcore_workspace::{
     self as workspace, Acquire, Checkpoint, Identity, Provider, Released, Repo, Settings,
     Workspace, Worktrees,
@@ -315,7 +315,7 @@ impl Task {
 
     /// Whether the session gets a private git directory to commit in.
     fn writes_commits(&self) -> bool {
-        self.scope.vcs == Some(VcsLevel::Write) && self.request.profile.placement != Placement::None
+        self.scope.vcs == Some(VcsLevel::Write) && Site::has_views(self.request.profile.placement)
     }
 }
 

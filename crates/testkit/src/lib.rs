@@ -3,6 +3,7 @@
 //! - A [`Rig`] is a scratch project with a runner whose model is a [`ScriptedServer`].
 //! - An [`Action`] is a step of that script that means the same to every agent.
 //! - A [`FakeAgent`] stands in for the agent itself, and can misbehave on demand.
+//! - A [`FakeEnforcer`] answers turns from a script, and starts no process.
 //! - A [`Tether`] shows when a session's processes have started, and when the last is gone.
 //! - [`conformance`] is what every backend must pass.
 //!
@@ -21,6 +22,7 @@
 mod action;
 mod dialects;
 mod fake_agent;
+mod fake_enforcer;
 mod rig;
 mod tether;
 
@@ -30,5 +32,6 @@ pub use action::Action;
 pub use agentcore_model::scripted::{Cut, Gate, Received, Reply, ScriptedServer};
 pub use dialects::Dialect;
 pub use fake_agent::{FakeAgent, Given};
+pub use fake_enforcer::FakeEnforcer;
 pub use rig::{KEY, Rig};
 pub use tether::Tether;

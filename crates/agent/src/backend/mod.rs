@@ -21,7 +21,9 @@ pub use driver::{
 pub use launch::{Launch, Place, Unsupported};
 pub(crate) use tools::ToolError;
 pub use tools::ToolSet;
-pub use turn::{Approvals, Detail, Endpoint, ProjectTrust, SystemPrompt, TokenKind, Turn};
+pub use turn::{
+    Approvals, Detail, Endpoint, OwnSandbox, ProjectTrust, SystemPrompt, TokenKind, Turn,
+};
 
 pub use crate::installation::{Installation, SearchPath};
 pub use crate::servers::referenced_variable;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use agentcore_grants::{Access, Placement, Policy, VCS_PROGRAMS, VcsLevel};
 use agentcore_model::WireApi;
 use agentcore_types::{Effort, McpServer, Profile};
 
@@ -58,6 +59,36 @@ pub struct Turn {
     pub approvals: Approvals,
     /// How finely the caller wants the agent's messages.
     pub detail: Detail,
+    /// What the agent must hold itself to, in the placement that leaves that to it.
+    pub own_sandbox: Option<OwnSandbox>,
+}
+
+/// The grants, for an agent's own sandbox.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct OwnSandbox {
+    /// What it may write besides the working directory.
+    pub writable: Vec<PathBuf>,
+    /// The names and `*.domains` that it may reach.
+    pub hosts: Vec<String>,
+    /// Programs that it must not run.
+    pub denied_programs: Vec<&'static str>,
+}
+
+impl OwnSandbox {
+    pub(crate) fn of(policy: &Policy) -> Option<Self> {
+        let writable = policy.mounts().filter(|mount| mount.access() == Access::Write);
+        let writable = writable.map(|mount| mount.target().to_owned());
+        (policy.placement() == Placement::Claude).then(|| Self {
+            writable: writable.filter(|path| path != policy.working_directory()).collect(),
+            hosts: policy.network().hosts().iter().map(ToString::to_string).collect(),
+            denied_programs: if policy.vcs() == VcsLevel::None {
+                VCS_PROGRAMS.into()
+            } else {
+                Vec::new()
+            },
+        })
+    }
 }
 
 /// A profile's budgets, for a backend to map to its agent's own. What is not set is left to the agent.

@@ -143,7 +143,7 @@ impl Kill {
         let (value, line) = match &self.id {
             Some(id) => stop(runner.store().open(id)?).await?,
             None => {
-                let stopped = runner.store().stop_orphans().await?;
+                let stopped = runner.stop_orphans().await?;
                 let line =
                     format!("stopped what was left of {}", count(stopped.len() as u64, "session"));
                 (json!({"stopped": stopped}), line)

@@ -1,12 +1,44 @@
 //! The placement `claude`: Claude Code's own sandbox.
 //!
 //! The agent holds its commands itself, as its backend's settings tell it to. Here it only gets an owner for its
-//! process tree, and a declaration of how little that comes to.
+//! process tree, a temporary directory, and a declaration of how little that comes to.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
 
 use agentcore_grants::{Policy, Refusal, VcsLevel};
+use agentcore_procs::Command;
+use tempfile::TempDir;
 
 use crate::boxed::unsupported;
-use crate::{Area, Part};
+use crate::{Area, Error, Part, Process};
+
+/// Its sandbox makes sockets in `TMPDIR`, and the session's own has too long a path for that.
+#[derive(Debug)]
+pub(crate) struct ShortTemp(Arc<TempDir>);
+
+impl ShortTemp {
+    pub(crate) fn new() -> Result<Self, Error> {
+        let mut builder = tempfile::Builder::new();
+        let made = builder
+            .prefix("agentcore-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in("/tmp");
+        Ok(Self(made.map_err(|cause| Error::setup("make a directory in /tmp", cause))?.into()))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// The directory stays until the command has ended.
+    pub(crate) async fn spawn(&self, command: Command) -> Result<Process, Error> {
+        let directory = Arc::clone(&self.0);
+        Ok(Process::new(command.spawn().await?, None).followed_by(async move { drop(directory) }))
+    }
+}
 
 pub(crate) fn can_hold(policy: &Policy) -> Result<(), Refusal> {
     let remedy = "grant a whole host by name, or use the placement os (--sandbox os)";

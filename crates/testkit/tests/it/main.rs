@@ -3,9 +3,11 @@
 
 mod acp_agents;
 mod agents;
+mod enforcers;
 mod faults;
 mod library;
 mod matrix;
+mod placements;
 
 /// Runs an async test body where real agents may be started.
 fn isolated(body: impl Future<Output = ()>) {

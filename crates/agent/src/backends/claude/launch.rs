@@ -38,7 +38,8 @@ pub(super) fn launch(turn: &Turn) -> Result<Launch, Unsupported> {
         launch.env(name, value);
     }
     add_model(turn, &mut launch)?;
-    add_tools(turn, &mut launch);
+    add_tools(turn, &mut launch)?;
+    add_servers(turn, &mut launch);
     add_context(turn, &mut launch);
     add_budgets(turn, &mut launch)?;
     if let Some(limit) = turn.max_turns {
@@ -106,7 +107,7 @@ fn add_budgets(turn: &Turn, launch: &mut Launch) -> Result<(), Unsupported> {
     Ok(())
 }
 
-fn add_tools(turn: &Turn, launch: &mut Launch) {
+fn add_tools(turn: &Turn, launch: &mut Launch) -> Result<(), Unsupported> {
     let tools = &turn.tools;
     launch.arg(format!("--tools={}", Vec::from_iter(tools.offered()).join(",")));
 
@@ -121,12 +122,18 @@ fn add_tools(turn: &Turn, launch: &mut Launch) {
         .filter(|name| !tools.permits(name));
     let deny: BTreeSet<_> =
         tools.deny_rules.iter().cloned().chain(withheld).chain(unwanted).collect();
+    if let Some(sandbox) = &turn.own_sandbox {
+        return super::own_sandbox::add(turn, sandbox, (allow, deny), launch);
+    }
     // Its own sandbox cannot start inside ours, and would then fail every command.
     let settings =
         json!({"permissions": {"allow": allow, "deny": deny}, "sandbox": {"enabled": false}});
     launch.args(["--permission-mode=default", "--permission-prompt-tool=stdio"]);
     add_file(turn, launch, "--settings", "settings.json", settings.to_string());
+    Ok(())
+}
 
+fn add_servers(turn: &Turn, launch: &mut Launch) {
     if !turn.mcp_servers.is_empty() {
         let servers: Map<_, _> = turn
             .mcp_servers

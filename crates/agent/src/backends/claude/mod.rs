@@ -2,6 +2,7 @@
 
 mod driver;
 mod launch;
+mod own_sandbox;
 mod stream;
 
 use agentcore_model::WireApi;
