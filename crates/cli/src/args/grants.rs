@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use agentcore::agent::Runner;
 use agentcore::gateway::Outbound;
-use agentcore::grants::HostRule;
+use agentcore::grants::{BoxOptions, HostRule};
 use agentcore::task::Scope;
-use agentcore::types::{Placement, VcsLevel};
+use agentcore::types::{Placement, Profile, VcsLevel};
 use clap::Args;
 
 use crate::failure::Failure;
@@ -20,12 +20,50 @@ pub(crate) struct PlaceArgs {
     /// What enforces the grants: os, container, sbx, claude or none [default: os]
     #[arg(long, value_name = "PLACEMENT")]
     pub(crate) sandbox: Option<Placement>,
+    /// A container's image
+    #[arg(long, value_name = "IMAGE", conflicts_with = "container_use")]
+    image: Option<String>,
+    /// Build a container's image from DIR/.container-use/environment.json, under the working directory
+    #[arg(long, value_name = "DIR")]
+    container_use: Option<PathBuf>,
+    /// The container engine [default: docker if it answers, else podman]
+    #[arg(long, value_name = "PROGRAM")]
+    engine: Option<String>,
+    /// A Docker Sandbox's template [default: the agent's usual one]
+    #[arg(long, value_name = "IMAGE")]
+    template: Option<String>,
+    /// The processors of a container or Docker Sandbox
+    #[arg(long, value_name = "N")]
+    cpus: Option<u32>,
+    /// The memory of a container or Docker Sandbox, such as 4g
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<String>,
+    /// The most processes and threads in a container [default: 4096]
+    #[arg(long, value_name = "N")]
+    pids: Option<u32>,
     /// Further certificate authorities to trust, in PEM form
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
 }
 
 impl PlaceArgs {
+    /// The placement and its options: the flags, over what `profile` has for that same placement.
+    pub(crate) fn over(&self, profile: &Profile) -> (Placement, BoxOptions) {
+        let placement = self.sandbox.unwrap_or(profile.placement);
+        let is_moved = placement != profile.placement && profile.placement != Placement::Os;
+        let mut options = if is_moved { BoxOptions::default() } else { BoxOptions::of(profile) };
+        if self.image.is_some() || self.container_use.is_some() {
+            (options.image, options.container_use) =
+                (self.image.clone(), self.container_use.clone());
+        }
+        options.engine = self.engine.clone().or(options.engine);
+        options.template = self.template.clone().or(options.template);
+        options.cpus = self.cpus.or(options.cpus);
+        options.memory = self.memory.clone().or(options.memory);
+        options.pids = self.pids.or(options.pids);
+        (placement, options)
+    }
+
     pub(crate) fn runner(&self) -> Result<Runner, Failure> {
         let runner = Runner::from_env()?;
         let Some(file) = &self.ca_file else { return Ok(runner) };

@@ -83,7 +83,7 @@ impl SessionArgs {
 
     pub(crate) fn task(self, prompt: String, runner: &Runner) -> Result<Task, Failure> {
         let Self { agent, place, workplace, grants, trust_project, turn } = self;
-        let mut task = Task::new(place.dir, prompt);
+        let mut task = Task::new(&place.dir, prompt);
         let request = &mut task.request;
         task.scope = grants.added_to(agent.apply(request, runner)?);
         if trust_project {
@@ -106,9 +106,10 @@ impl SessionArgs {
             servers.append(&mut input::json_file::<McpFile>(file)?.servers);
         }
         // Every attempt runs in the same place, with the same servers and skills.
-        let placement = place.sandbox.unwrap_or(request.profile.placement);
+        let (placement, box_options) = place.over(&request.profile);
         for profile in request.fallbacks.iter_mut().chain([&mut request.profile]) {
             profile.placement = placement;
+            box_options.apply_to(profile);
             profile.mcp_servers.extend(servers.clone());
             profile.skills.extend(turn.skill.iter().cloned());
         }

@@ -45,8 +45,8 @@ impl Exec {
         let entry =
             Config::load(self.config.as_deref(), runner.host())?.entry(self.profile.as_deref())?;
         let mut exec =
-            agent::Exec::new(self.command.remove(0), self.command, self.place.dir, Grants::new());
-        exec.placement = self.place.sandbox.unwrap_or(entry.profile.placement);
+            agent::Exec::new(self.command.remove(0), self.command, &self.place.dir, Grants::new());
+        (exec.placement, exec.box_options) = self.place.over(&entry.profile);
         let mut signals = StopSignals::catch()?;
         let mut execution = self.grants.added_to(entry.grants).exec(&runner, exec).await?;
         loop {

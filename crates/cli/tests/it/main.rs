@@ -4,6 +4,7 @@
 mod batch;
 mod command;
 mod confinement;
+mod container;
 mod doctor;
 mod native;
 mod project;
