@@ -31,7 +31,7 @@ pub use config::{Config, DEFAULT_CONFIG, Forge, Harness, Secret, Team};
 pub use error::Error;
 pub use install::{Checked, DEFAULT_PREFIX, Release, check, install};
 pub use secret::SecretSource;
-pub use serve::{Conversation, Permissions, Served};
+pub use serve::{Conversation, Permissions, Served, prune_histories};
 pub use socket::Socket;
 pub use supervisor::{Worker, serve_connection};
 pub use team::filter_server;

@@ -56,6 +56,9 @@ impl Sessions {
         let pruned = runner
             .store()
             .prune(cutoff, if dry_run { Pruning::DryRun } else { Pruning::Remove })?;
+        if !dry_run {
+            agentcore::worker::prune_histories(runner.store(), cutoff)?;
+        }
         if self.json {
             render::print_json(&pruned)?;
         } else {

@@ -84,7 +84,7 @@ pub struct Seal {
     pub entries: u64,
     /// Whether it was made after the boot had crashed or failed to make one.
     pub salvaged: bool,
-    /// What was left out: login files, sockets, pipes and devices.
+    /// What was left out: login files, unpacked harnesses, sockets, pipes and devices.
     pub omitted: Vec<String>,
     /// The files in which a credential was overwritten.
     pub masked: Vec<String>,

@@ -15,6 +15,8 @@ use super::credentials::{Masker, is_login};
 use crate::tree::{self, Descend, Entry};
 
 const RECORD_BYTES: usize = 512;
+/// In the home, what a harness has unpacked of itself. It is large, and is made again when it is missing.
+const UNPACKED_PROGRAMS: &str = "agentcore/unpacked";
 
 /// What went into a stream, and what did not.
 #[derive(Debug, Default)]
@@ -40,7 +42,9 @@ pub(super) fn pack(
     };
     let failed = |(path, cause)| ArchiveError::Io { path, cause };
     tree::walk(home, |entry| match Path::new("home").join(entry.path) {
-        name if is_login(entry.path) => Ok(packer.omit(&name)),
+        name if is_login(entry.path) || entry.path == Path::new(UNPACKED_PROGRAMS) => {
+            Ok(packer.omit(&name))
+        }
         name => packer.add(entry, &name),
     })
     .map_err(failed)?;

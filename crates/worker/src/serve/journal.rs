@@ -8,11 +8,15 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use agentcore_acp::{Past, RpcError};
-use agentcore_agent::store::{Record, Store};
+use agentcore_agent::store::{Record, Store, StoreError};
 use agentcore_types::{Event, Usd};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::Error;
+
 const VERSION: u32 = 1;
+const SESSIONS: &str = "acp";
 const FILE: &str = "journal.jsonl";
 const ATTACHMENTS: &str = "attachments";
 
@@ -163,7 +167,34 @@ impl Drop for Journal {
 }
 
 fn directory_of(store: &Store, id: &str) -> PathBuf {
-    store.root().join("acp").join(id)
+    store.root().join(SESSIONS).join(id)
+}
+
+/// Removes the history and attachments of each ACP session whose last run has been pruned, or that has no run and
+/// was last used before `cutoff`. One that is open stays.
+pub fn prune_histories(store: &Store, cutoff: Timestamp) -> Result<(), Error> {
+    for entry in store.root().join(SESSIONS).read_dir().into_iter().flatten().flatten() {
+        let directory = entry.path();
+        let Ok(file) = File::open(directory.join(FILE)) else { continue };
+        if file.try_lock().is_ok() && is_obsolete(&file, store, cutoff).unwrap_or(false) {
+            std::fs::remove_dir_all(&directory).map_err(Error::at(&directory))?;
+        }
+    }
+    Ok(())
+}
+
+fn is_obsolete(journal: &File, store: &Store, cutoff: Timestamp) -> io::Result<bool> {
+    let (mut has_begun, mut last_run) = (false, None);
+    for line in BufReader::new(journal).split(b'\n') {
+        match serde_json::from_slice(&line?) {
+            Ok(Entry::Begun { version: VERSION, .. }) => has_begun = true,
+            Ok(Entry::Run(id) | Entry::Became(id)) => last_run = Some(id),
+            _ => {}
+        }
+    }
+    let used_at = Timestamp::try_from(journal.metadata()?.modified()?).map_err(io::Error::other)?;
+    let is_gone = |id: String| matches!(store.open(&id), Err(StoreError::Unknown(_)));
+    Ok(has_begun && last_run.map_or(used_at < cutoff, is_gone))
 }
 
 #[cfg(test)]

@@ -23,6 +23,7 @@ use tokio::sync::Mutex;
 
 pub use conversation::Conversation;
 use journal::Journal;
+pub use journal::prune_histories;
 
 use crate::Error;
 

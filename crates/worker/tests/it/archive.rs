@@ -309,3 +309,12 @@ fn the_sample_verifies_and_restores() {
     assert_eq!(archive::restore(&sample, copy.path()).unwrap().seal.omitted, ["home/.netrc"]);
     assert_eq!(fs::read_to_string(copy.path().join("work/notes.txt")).unwrap(), "kept\n");
 }
+
+#[test]
+fn an_unpacked_harness_is_left_out_of_the_home_alone() {
+    let site = Site::new();
+    for root in [&site.home, &site.work] {
+        write(&root.join("agentcore/unpacked/copilot-1/files/app.js"), "program");
+    }
+    assert_eq!(site.boot().seal().unwrap().seal.omitted, ["home/agentcore/unpacked"]);
+}

@@ -203,3 +203,25 @@ fn a_prompt_past_its_time_ends_even_if_the_agent_ignores_the_interruption() {
         assert_eq!(ending(&wire.next()), "timeout");
     });
 }
+
+#[test]
+fn pruning_takes_a_history_with_its_runs_and_spares_an_open_one() {
+    harness::isolated(|| {
+        let rig = Rig::with_fake(FakeAgent::new().answers("Done."));
+        let mut wire = Wire::connect(&serve(&rig, &[]));
+        let sessions = [(); 3].map(|()| wire.new_session(&rig.project()));
+        let [used, unused, _open] = &sessions;
+        wire.complete(used, "Work.");
+        for session in [used, unused] {
+            wire.call("session/close", json!({"sessionId": session}));
+        }
+        let histories = rig.runner().store().root().join("acp");
+        let left_by = |flags: &[&str]| {
+            succeed(agentcore(&rig, &["sessions", "prune"]).args(flags));
+            sessions.each_ref().map(|id| histories.join(id.as_str().unwrap()).exists())
+        };
+        assert_eq!(left_by(&[]), [true; 3]);
+        assert_eq!(left_by(&["--all", "--dry-run"]), [true; 3]);
+        assert_eq!(left_by(&["--all"]), [false, false, true]);
+    });
+}

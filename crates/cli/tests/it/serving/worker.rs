@@ -361,3 +361,31 @@ fn the_check_rejects_a_missing_mismatched_or_second_harness() {
         assert!(fail(&mut site.command(&[]), 2).contains("a second harness"));
     });
 }
+
+#[test]
+fn a_client_that_is_asked_may_take_longer_than_the_time_limits() {
+    harness::isolated(|| {
+        const LIMIT_SECONDS: u64 = 15;
+        let site = Site::real("native");
+        site.configure(&format!(
+            "permissions = 'ask'\nharness.model = 'claude-sonnet-5-6'\n\
+             harness.timeout = '{LIMIT_SECONDS}s'\nharness.idle_timeout = '{LIMIT_SECONDS}s'"
+        ));
+        let worker = site.start();
+        let (mut wire, session) = site.session();
+        site.rig.script([
+            Action::shell("touch rejected"),
+            Action::shell("touch allowed"),
+            Action::say("Done."),
+        ]);
+        wire.begin_prompt(&session, "Touch.");
+        let request = wire.next();
+        wire.choose(&request, "reject_once");
+        let request = wire.next();
+        std::thread::sleep(std::time::Duration::from_secs(LIMIT_SECONDS + 1));
+        wire.choose(&request, "allow_once");
+        wire.expect_stop("end_turn");
+        let work = site.stop_and_restore(worker).join("work");
+        assert_eq!(["rejected", "allowed"].map(|name| work.join(name).exists()), [false, true]);
+    });
+}
