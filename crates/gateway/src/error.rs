@@ -24,6 +24,9 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
+    /// The proxy settings cannot be followed, and dialling directly would go round them.
+    #[error(transparent)]
+    Proxy(agentcore_model::net::NetworkError),
     /// A recording cannot be written.
     #[error("cannot record to {}: {cause}", path.display())]
     Record {
@@ -57,6 +60,7 @@ impl Error {
             Self::CaFile { .. } => "give --ca-file a file of PEM certificates",
             Self::Record { .. } => "give --record a file in a directory that you can write to",
             Self::Replay { .. } => "record it again with --record, using the same agent",
+            Self::Proxy(error) => return error.remedy(),
             Self::Random(_) => return None,
         };
         Some(advice.to_owned())

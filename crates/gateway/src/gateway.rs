@@ -48,6 +48,7 @@ impl Shared {
 impl Gateway {
     /// Checks the configuration and mints the session token. It starts no task and opens no socket.
     pub fn new(config: Config) -> Result<(Self, Happenings), Error> {
+        config.outbound.network.check().map_err(Error::Proxy)?;
         let token = Token::mint().map_err(Error::Random)?;
         let journal = Arc::new(Journal::new());
         let closing = CancellationToken::new();

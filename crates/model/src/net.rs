@@ -6,6 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::uri::Scheme;
@@ -48,6 +50,7 @@ pub struct Network {
 struct ExtraRoots {
     certificates: Vec<CertificateDer<'static>>,
     tls: LazyTls,
+    bundle: OnceLock<String>,
 }
 
 /// A forward proxy.
@@ -135,9 +138,30 @@ impl Network {
         }
         certificates.extend(self.extra_roots.iter().flat_map(|roots| roots.certificates.clone()));
         Ok(Self {
-            extra_roots: Some(Arc::new(ExtraRoots { certificates, tls: OnceLock::new() })),
+            extra_roots: Some(Arc::new(ExtraRoots {
+                certificates,
+                tls: OnceLock::new(),
+                bundle: OnceLock::new(),
+            })),
             ..self
         })
+    }
+
+    /// The added authorities and the system's as one PEM text, for other programs to trust. `None` if none was added.
+    ///
+    /// It has certificates only, whatever else their files held. The first call reads the system's.
+    pub fn ca_bundle(&self) -> Option<&str> {
+        const BYTES_PER_LINE: usize = 48;
+        let pem = |certificate: &CertificateDer<'_>| {
+            let lines = certificate.chunks(BYTES_PER_LINE).map(|line| STANDARD.encode(line));
+            let body = lines.collect::<Vec<_>>().join("\n");
+            format!("-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n")
+        };
+        let roots = self.extra_roots.as_ref()?;
+        Some(roots.bundle.get_or_init(|| {
+            let system = rustls_native_certs::load_native_certs().certs;
+            roots.certificates.iter().chain(&system).map(pem).collect()
+        }))
     }
 
     /// The proxy on the way to `target`. Loopback is always reached directly.

@@ -67,6 +67,11 @@ impl Outbound {
         Ok(Self { network, ..self })
     }
 
+    /// Those certificates and the system's as one PEM text, for the session's tools. `None` if none was added.
+    pub fn ca_bundle(&self) -> Option<&str> {
+        self.network.ca_bundle()
+    }
+
     /// Looks up the session's hosts with `resolver`.
     #[must_use]
     pub fn with_resolver(self, resolver: Arc<dyn Resolver>) -> Self {

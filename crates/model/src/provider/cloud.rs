@@ -76,10 +76,10 @@ pub(super) fn google_credential(variables: &Variables) -> Option<Credential> {
     if let Some(path) = variables.get("GOOGLE_APPLICATION_CREDENTIALS") {
         return Some(Credential::google_service_account(path));
     }
-    let login =
-        format!("{}/.config/gcloud/application_default_credentials.json", variables.get("HOME")?);
-    (variables.from_env && std::path::Path::new(&login).exists())
-        .then(Credential::google_login_from_home)
+    let home = std::path::PathBuf::from(variables.get("HOME")?);
+    let login = home.join(".config/gcloud/application_default_credentials.json");
+    // Google's library looks only in this process's own home.
+    (login.exists() && std::env::home_dir() == Some(home)).then(Credential::google_login_from_home)
 }
 
 #[cfg(not(feature = "gcp"))]
