@@ -6,6 +6,7 @@ use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentcore_types::Usd;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -50,7 +51,7 @@ impl Gateway {
     pub fn new(config: Config) -> Result<(Self, Happenings), Error> {
         config.outbound.network.check().map_err(Error::Proxy)?;
         let token = Token::mint().map_err(Error::Random)?;
-        let journal = Arc::new(Journal::new());
+        let journal = Arc::new(Journal::new(config.upstream.as_ref().map(|_| Usd::ZERO)));
         let closing = CancellationToken::new();
         let model = ModelProxy::new(&config, &token, &journal)?.map(Arc::new);
         let base = model.as_deref().map(ModelProxy::base);

@@ -20,8 +20,9 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub(crate) fn new() -> Self {
-        let totals = Snapshot { cost: Some(Usd::ZERO), ..Snapshot::default() };
+    /// `cost` is `None` where a model may be called unmetered.
+    pub(crate) fn new(cost: Option<Usd>) -> Self {
+        let totals = Snapshot { cost, ..Snapshot::default() };
         Self { totals: Mutex::new(totals), queue: Arc::default() }
     }
 
