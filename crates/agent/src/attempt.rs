@@ -15,7 +15,7 @@ use crate::plan::Preparation;
 use crate::probe::Probe;
 use crate::records::{Records, SpendFile};
 use crate::session::{Course, Parts, Rules, Supervisor};
-use crate::store::{self, Home, RECORD_VERSION, Record, SessionDir, StoreError};
+use crate::store::{self, Home, RECORD_VERSION, Record, SessionDir, SpendSoFar, StoreError};
 use crate::{Error, Plan, Request, Runner, Summary, boxes, generated, runner};
 
 /// Claude Code turns to its fallback model after this many overloads.
@@ -122,6 +122,7 @@ async fn launch(
         schema,
         resumed,
         unpacked,
+        loan,
         ..
     } = plan.launch;
     let agent = *backend.descriptor();
@@ -143,7 +144,15 @@ async fn launch(
     let (mut enclosure, mut entrance) =
         Enclosure::open(plan.policy, setup, gateway, servers.len()).await?;
     summary.not_held = entrance.declaration().not_held();
+    summary.not_held.extend(plan.route.not_held());
     turn.home = entrance.home().to_owned();
+    if let Some(loan) = &loan {
+        loan.point_to(&home_path, &turn.home, &mut environment)?;
+        // Until the agent reports it, the cost is unknown.
+        let spend = SpendSoFar { cost_usd: None, ..SpendSoFar::default() };
+        store::write_json(&directory.path().join(store::SPEND), &spend)?;
+    }
+    enclosure.loan = loan;
     enclosure.address_model(&entrance, &mut turn.endpoint);
     let mut failure = None;
     // To offer only some of a server's tools, a backend may need to know the others.

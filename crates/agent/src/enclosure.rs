@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agentcore_gateway::{Config, Gateway, Happening, Happenings, Snapshot};
@@ -13,9 +13,22 @@ use agentcore_sandbox::{Area, Command, Declaration, Listener, Process, Sandbox, 
 use agentcore_types::{McpServer, Placement};
 
 use crate::backend::Endpoint;
-use crate::{Error, Runner, store};
+use crate::login::Loan;
+use crate::{Error, Runner, generated, runner, store};
 
 const LOOPBACK_NAMES: &str = "127.0.0.1,localhost,::1";
+const CA_BUNDLE: &str = "ca-bundle.pem";
+/// Most of these replace the system's roots, which is why the bundle has those too.
+const CA_VARIABLES: [&str; 8] = [
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_FILE",
+];
 
 /// Verifies `grants`, and keeps every session's records out of them, even if a wide grant would cover the store.
 pub(crate) fn verify(
@@ -63,6 +76,8 @@ pub(crate) struct Enclosure {
     gateway: Gateway,
     pub(crate) happenings: Happenings,
     leases: Vec<Lease>,
+    /// The user's login, while the session has it.
+    pub(crate) loan: Option<Loan>,
 }
 
 /// What starts processes in an enclosure. They do not need it once they run.
@@ -72,6 +87,7 @@ pub(crate) struct Entrance {
     /// `HOST:PORT`, as the session dials it.
     gateway_address: String,
     spare_ports: Vec<Listener>,
+    ca_bundle: Option<PathBuf>,
 }
 
 impl Enclosure {
@@ -82,8 +98,15 @@ impl Enclosure {
         config: Config,
         spare_ports: usize,
     ) -> Result<(Self, Entrance), Error> {
+        let outbound = config.outbound.clone();
         let (gateway, happenings) = Gateway::new(config)?;
         let mut sandbox = Sandbox::prepare(policy, setup.listeners(spare_ports + 1)).await?;
+
+        let ca_bundle = outbound.ca_bundle().map(|pem| {
+            generated::write(sandbox.temp(), CA_BUNDLE.as_ref(), pem)
+                .map(|()| sandbox.temp().join(CA_BUNDLE))
+        });
+        let ca_bundle = ca_bundle.transpose()?;
 
         let mut spare_ports = sandbox.take_listeners();
         let Listener { address, socket, .. } = spare_ports.remove(0);
@@ -101,8 +124,8 @@ impl Enclosure {
         }
         let gateway_address = format!("{}:{}", sandbox.supervisor_host(), address.port());
         Ok((
-            Self { gateway, happenings, leases: Vec::new() },
-            Entrance { sandbox, gateway_address, spare_ports },
+            Self { gateway, happenings, leases: Vec::new(), loan: None },
+            Entrance { sandbox, gateway_address, spare_ports, ca_bundle },
         ))
     }
 
@@ -156,7 +179,12 @@ impl Enclosure {
             // A server that failed has already shown in the calls to it.
             let _ = lease.close().await;
         }
-        let traffic = self.gateway.shutdown(grace).await;
+        let mut traffic = self.gateway.shutdown(grace).await;
+        if let Some(mut loan) = self.loan.take()
+            && let Err(error) = runner::blocking(move || loan.end()).await
+        {
+            traffic.notices.push(format!("your login may lack its last refresh: {error}"));
+        }
         (traffic, std::iter::from_fn(|| self.happenings.try_recv()).collect())
     }
 }
@@ -175,9 +203,10 @@ impl Entrance {
         self.sandbox.home()
     }
 
-    /// A command with the policy's variables, and with the gateway as its proxy.
+    /// A command with the policy's variables and the added authorities, and with the gateway as its proxy.
     pub(crate) fn command(&self, program: impl Into<OsString>) -> Command {
-        let command = self.sandbox.command(program);
+        let trust = self.ca_bundle.iter().flat_map(|file| CA_VARIABLES.map(|name| (name, file)));
+        let command = self.sandbox.command(program).envs(trust);
         // Claude Code's sandbox has a proxy of its own.
         if !self.declaration().holds(Area::Network)
             || self.declaration().placement == Placement::Claude

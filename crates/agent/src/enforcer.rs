@@ -87,6 +87,7 @@ impl Boundary {
             agreed.extend([
                 ("agent", settle(&mut profile.agent, &self.profile.agent)),
                 ("placement", settle(&mut profile.placement, &self.profile.placement)),
+                ("login", settle(&mut profile.login, &self.profile.login)),
                 ("box", settle(&mut options, self.policy.box_options())),
             ]);
             options.apply_to(profile);

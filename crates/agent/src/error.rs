@@ -39,6 +39,14 @@ pub enum Error {
         /// The variables that were looked at.
         variables: Vec<String>,
     },
+    /// There is no key, but the user is logged in to the agent.
+    #[error("there is no key for {title}, only a stored login")]
+    OnlyLogin {
+        /// The agent.
+        title: &'static str,
+        /// How to put the login to work.
+        advice: &'static str,
+    },
     /// The agent cannot honour an option.
     #[error("{title} does not support {option}")]
     Unsupported {
@@ -102,6 +110,7 @@ impl Error {
             Self::UnknownAgent { known, .. } => Some(format!("choose one of {}", known.join(", "))),
             Self::NotInstalled { install, .. } => Some(format!("install it with `{install}`, or choose another agent")),
             Self::NoKey { variables, .. } => variables.first().map(|name| format!("set {name}, which the agent never sees; for a server that wants no key, any value will do")),
+            Self::OnlyLogin { advice, .. } => Some((*advice).into()),
             Self::Unsupported { option, .. } => Some(option.remedy.clone()),
             Self::Invalid { remedy, .. } => Some(remedy.clone()).filter(|remedy| !remedy.is_empty()),
             Self::Skill { .. } => Some("name a folder that has a SKILL.md, or one whose skills/ holds such folders".into()),

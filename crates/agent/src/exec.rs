@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use agentcore_grants::{Ask, BoxOptions, Grants};
 use agentcore_sandbox::{Process, Signal, Stdio};
-use agentcore_types::{Denial, Placement};
+use agentcore_types::{Denial, Placement, Profile};
 
 use crate::enclosure::{self, Enclosure};
 use crate::store::SessionDir;
@@ -39,6 +39,8 @@ pub struct Exec {
     pub directory: Option<SessionDir>,
     /// A session's private home to use and keep, in place of a new one.
     pub home: Option<PathBuf>,
+    /// Profiles whose models' credentials are kept from it, as from their agents, however wide its grants.
+    pub withheld: Vec<Profile>,
 }
 
 impl Exec {
@@ -60,6 +62,7 @@ impl Exec {
             stdio: [Stdio::Inherit, Stdio::Inherit, Stdio::Inherit],
             directory: None,
             home: None,
+            withheld: Vec::new(),
         }
     }
 }
@@ -99,6 +102,7 @@ impl Runner {
             stdio: [stdin, stdout, stderr],
             directory,
             home,
+            withheld,
         } = exec;
         let runner = self.clone();
         let (directory, home, policy) = runner::blocking(move || {
@@ -107,11 +111,17 @@ impl Runner {
             let mut ask = Ask::new(workdir).placement(placement);
             ask.box_options = box_options;
             ask.variables = env.iter().collect();
-            Ok::<_, Error>((
-                directory,
-                home,
-                enclosure::verify(&runner, &grants, ask, runner.host())?,
-            ))
+            let route =
+                |profile: &Profile| runner.route(&*runner.backend_for(&profile.agent)?, profile);
+            let routes: Vec<_> = withheld.iter().flat_map(route).collect();
+            let host = runner
+                .host()
+                .iter()
+                .filter(|(_, value)| !routes.iter().any(|it| it.key_is_in(value)));
+            let policy = enclosure::verify(&runner, &grants, ask, &host.collect())?;
+            let policy =
+                routes.iter().try_fold(policy, |policy, it| it.hide_credential_file(policy))?;
+            Ok::<_, Error>((directory, home, policy))
         })
         .await?;
         let config = enclosure::gateway_config(self, &policy);

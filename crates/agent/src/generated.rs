@@ -3,13 +3,25 @@
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use crate::store::{self, StoreError};
 
 /// Writes `root/relative`, replacing whatever is in the way rather than following it: a resumed home can hold
 /// links to the user's files. No process of a session runs in `root` meanwhile.
 pub(crate) fn write(root: &Path, relative: &Path, contents: &str) -> Result<(), StoreError> {
+    let path = make_room(root, relative)?;
+    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
+    file.and_then(|mut file| file.write_all(contents.as_bytes())).map_err(StoreError::at(&path))
+}
+
+/// Makes `root/relative` a link to `target`, with the same care.
+pub(crate) fn link(root: &Path, relative: &Path, target: &Path) -> Result<(), StoreError> {
+    let path = make_room(root, relative)?;
+    std::os::unix::fs::symlink(target, &path).map_err(StoreError::at(&path))
+}
+
+fn make_room(root: &Path, relative: &Path) -> Result<PathBuf, StoreError> {
     let path = root.join(relative);
     if !relative.components().all(|part| matches!(part, Component::Normal(_))) {
         return Err(StoreError::Io {
@@ -26,8 +38,7 @@ pub(crate) fn write(root: &Path, relative: &Path, contents: &str) -> Result<(), 
         }
     }
     clear(&path)?;
-    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
-    file.and_then(|mut file| file.write_all(contents.as_bytes())).map_err(StoreError::at(&path))
+    Ok(path)
 }
 
 fn clear(path: &Path) -> Result<(), StoreError> {

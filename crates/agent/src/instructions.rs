@@ -32,18 +32,22 @@ pub(crate) fn gather(policy: &Policy, names: &[&str]) -> Option<String> {
     })
 }
 
-fn read(path: &Path, policy: &Policy) -> Option<String> {
-    let size = path.metadata().ok().filter(|file| file.is_file())?.len();
+pub(crate) fn read(path: &Path, policy: &Policy) -> Option<String> {
     let real = path.canonicalize().ok().filter(|real| policy.reads(path) && policy.reads(real))?;
     // The session has a `/proc` and a `/dev` of its own, whatever is granted.
     if real.starts_with("/proc") || real.starts_with("/dev") {
         return None;
     }
-    if size > MAX_FILE_BYTES {
+    text_of(&real)
+}
+
+/// An instruction file's text, as it goes into a prompt.
+pub(crate) fn text_of(path: &Path) -> Option<String> {
+    if path.metadata().ok().filter(|file| file.is_file())?.len() > MAX_FILE_BYTES {
         return Some("This file is too long to quote here. Read it before you begin.".into());
     }
     let mut bytes = Vec::new();
-    File::open(real).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    File::open(path).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
     Some(
         String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"),
     )

@@ -15,12 +15,13 @@ use crate::backend::{
     SystemPrompt, ToolError, ToolSet, Turn, Unsupported,
 };
 use crate::host_tools::HostTools;
+use crate::login::{self, Loan};
 use crate::route::Route;
 use crate::session::AnswerSchema;
 use crate::skills::Skills;
 use crate::store::StoredSession;
 use crate::unpacked::Unpacked;
-use crate::{Error, Request, Runner, assist, boxes, enclosure, instructions, servers};
+use crate::{Error, Request, Runner, assist, boxes, enclosure, instructions, personal, servers};
 
 /// What a session would get. Serialising it shows no secret.
 #[derive(Debug, Serialize)]
@@ -80,6 +81,7 @@ pub(crate) struct Preparation {
     pub(crate) schema: Option<Arc<AnswerSchema>>,
     pub(crate) resumed: Option<StoredSession>,
     pub(crate) unpacked: Option<Unpacked>,
+    pub(crate) loan: Option<Loan>,
 }
 
 impl Plan {
@@ -104,7 +106,7 @@ impl Plan {
             .map(|how| Unpacked::reserve(runner, agent.name, &installation, how))
             .transpose()?;
         let route = if request.is_replay() {
-            Route::unkeyed(&agent, profile, runner.host())?
+            Route::unkeyed(&*backend, profile, runner.host())?
         } else {
             runner.route(&*backend, profile)?
         };
@@ -113,7 +115,17 @@ impl Plan {
         let (with_key, keyless): (Vec<_>, Vec<_>) =
             runner.host().iter().partition(|(_, value)| route.key_is_in(value));
         let ours = config.into_iter().chain(unpacked.as_ref().map(Unpacked::directory));
-        let policy = verify(runner, request, profile, &keyless.into_iter().collect(), ours)?;
+        let mut grants = request.grants.clone();
+        let mut loan = None;
+        if route.is_login() {
+            let stored = login::Stored::of(&*backend, runner.host(), runner.store())?;
+            grants = stored.grant_hosts(grants);
+            loan = config.map(|_| stored.lend()).transpose()?;
+            grants = loan.iter().fold(grants, |grants, loan| loan.grant(grants));
+        }
+        let policy =
+            verify(runner, request, grants, profile, &keyless.into_iter().collect(), ours)?;
+        let policy = route.hide_credential_file(policy)?;
         let mut policy = assist::hide_project_files(policy, &agent, &assistance, request.trust)?
             .with_installations(&installation.readable)?;
         if let Some((name, _)) =
@@ -185,6 +197,7 @@ impl Plan {
             budgets: profile.into(),
             system_prompt: system_prompt(
                 request,
+                personal::instructions(request, &backend.account(), runner.host(), &policy),
                 &assist::instruction_files(&agent, &assistance, request),
                 &policy,
                 skills.listing().into_iter().chain(host_tools.guidance()),
@@ -203,6 +216,7 @@ impl Plan {
             max_turns: profile.max_turns.filter(|_| has_own_limit),
             resume: resumed.as_ref().map(|(_, conversation)| conversation.clone()),
             trust: request.trust,
+            hooks: personal::hooks(request, &*backend, runner.host())?,
             approvals: if request.approver.is_some() {
                 Approvals::Caller
             } else {
@@ -236,6 +250,14 @@ impl Plan {
         gateway.shaping.hosted_web = if has_web { HostedWeb::Granted } else { HostedWeb::Removed };
         if assistance.system_prompt {
             gateway.shaping.system_text = assist::system_text(&turn);
+        }
+        if route.is_login() {
+            // The gateway refuses what is left, since it cannot see into this traffic.
+            gateway.upstream = None;
+            gateway.limits.max_turns.take_if(|_| has_own_limit);
+            gateway.shaping.removed_tools.clone_from(&request.shaping.removed_tools);
+            gateway.shaping.hosted_web = HostedWeb::default();
+            notices.push("the session can read your login, and is not metered".into());
         }
         gateway.tape = request.tape.clone().map(|(mode, path)| Tape {
             mode,
@@ -276,6 +298,7 @@ impl Plan {
                 schema: schema.map(Arc::new),
                 resumed,
                 unpacked,
+                loan,
             },
         })
     }
@@ -318,6 +341,7 @@ fn check_options(agent: &Descriptor, profile: &Profile, request: &Request) -> Re
 fn verify<'a>(
     runner: &Runner,
     request: &Request,
+    grants: Grants,
     profile: &Profile,
     host: &Environment,
     ours: impl Iterator<Item = &'a Path>,
@@ -328,7 +352,7 @@ fn verify<'a>(
     ask.variables = request.env.iter().collect();
     let ours =
         ours.filter(|_| profile.placement != Placement::None && request.grants != Grants::new());
-    enclosure::verify(runner, &ours.fold(request.grants.clone(), Grants::read), ask, host)
+    enclosure::verify(runner, &ours.fold(grants, Grants::read), ask, host)
 }
 
 fn refuse_tool(error: ToolError, agent: &Descriptor, profile: &Profile) -> Error {
@@ -410,12 +434,14 @@ fn fallback_model(
 
 fn system_prompt(
     request: &Request,
+    users_own: Option<String>,
     instruction_files: &[&str],
     policy: &Policy,
     guidance: impl Iterator<Item = String>,
 ) -> SystemPrompt {
-    instructions::gather(policy, instruction_files)
+    users_own
         .into_iter()
+        .chain(instructions::gather(policy, instruction_files))
         .chain(guidance)
         .fold(request.system_prompt.clone(), SystemPrompt::followed_by)
 }

@@ -12,6 +12,7 @@ use agentcore_types::{Profile, Usd, ValidOutcomes, WorkRef};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use crate::UserTrust;
 use crate::backend::{Decision, Detail, Permission, ProjectTrust, SystemPrompt};
 use crate::store::SessionDir;
 
@@ -51,6 +52,8 @@ pub struct Request {
     pub fallbacks: Vec<Profile>,
     /// What the agent may take from the project's own files.
     pub trust: ProjectTrust,
+    /// What it gets of its user's own files.
+    pub user_trust: UserTrust,
     /// How finely messages are reported.
     pub detail: Detail,
     /// Whether the agent stays for further prompts.
@@ -111,6 +114,7 @@ impl Request {
             host_servers: Vec::new(),
             fallbacks: Vec::new(),
             trust: ProjectTrust::default(),
+            user_trust: UserTrust::default(),
             detail: Detail::default(),
             lifetime: Lifetime::default(),
             shaping: Shaping::default(),
@@ -143,6 +147,7 @@ impl Request {
             host_servers: self.host_servers.clone(),
             fallbacks: self.fallbacks.clone(),
             trust: self.trust,
+            user_trust: self.user_trust,
             detail: self.detail,
             lifetime: self.lifetime,
             shaping: self.shaping.clone(),

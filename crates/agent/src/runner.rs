@@ -154,7 +154,7 @@ impl Runner {
 
     /// The provider, endpoint and key variable that `profile` would use with `backend`.
     pub fn route(&self, backend: &dyn Backend, profile: &Profile) -> Result<Route, Error> {
-        Route::choose(backend.descriptor(), profile, &self.0.host)
+        Route::choose(backend, profile, &self.0.host)
     }
 
     /// The first installed agent that has a key for `profile`'s model. The error is that of the first installed one.
@@ -163,6 +163,12 @@ impl Runner {
         for backend in self.backends().filter(|backend| self.locate(*backend).is_ok()) {
             match self.route(backend, profile) {
                 Ok(_) => return Ok(backend.descriptor().name),
+                // A login that is there is a shorter way on than a key that is not.
+                Err(error @ Error::OnlyLogin { .. })
+                    if matches!(first_error, Some(Error::NoKey { .. })) =>
+                {
+                    first_error = Some(error);
+                }
                 Err(error) => _ = first_error.get_or_insert(error),
             }
         }
@@ -187,7 +193,9 @@ impl Runner {
             attempt::check(&runner, &request, Step::first(&request))
         });
         let plan = plan.await?;
-        Ok(Explanation { enforcement: agentcore_sandbox::check(&plan.policy).await?, plan })
+        let mut enforcement = agentcore_sandbox::check(&plan.policy).await?;
+        enforcement.limits.extend(plan.route.not_held());
+        Ok(Explanation { enforcement, plan })
     }
 
     /// Starts a session. After an error nothing is running, and no session directory is left.

@@ -50,6 +50,14 @@ impl Script {
         let mut exec = Exec::new("/bin/sh", ["-c", &self.command], &request.workdir, grants);
         (exec.env, exec.placement) = (variables, request.profile.placement);
         exec.box_options = BoxOptions::of(&request.profile);
+        // A check runs the agent's own code.
+        exec.withheld = request.fallbacks.iter().chain([&request.profile]).cloned().collect();
+        let named = self
+            .extra
+            .env
+            .iter()
+            .filter_map(|name| Some((name.clone(), host.get(name)?.to_str()?.into())));
+        exec.env.extend(named);
         let timeout = self.timeout.or(request.profile.timeout).unwrap_or(Profile::DEFAULT_TIMEOUT);
         Confined { command: self.command.clone(), exec, timeout }
     }

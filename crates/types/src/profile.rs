@@ -29,6 +29,8 @@ pub struct Profile {
     pub api: Option<String>,
     /// The model's price, in place of the price table's.
     pub price: Option<Price>,
+    /// Whether the agent goes to its vendor on the user's stored login, in place of a key. The session can read it.
+    pub login: bool,
     /// The size of the model's context. Without one, what the agent takes it to be.
     pub prompt_tokens: Option<NonZeroU64>,
     /// The size at which the conversation is compacted. It needs `prompt_tokens`.

@@ -3,6 +3,7 @@
 //! A backend does no I/O. The runner finds the program, confines it, feeds its output to the driver,
 //! keeps the clocks and decides how the session ended.
 
+mod account;
 mod assistance;
 mod descriptor;
 mod driver;
@@ -12,6 +13,7 @@ mod turn;
 
 use agentcore_types::Profile;
 
+pub use account::{Account, Cloud, Extensions, Login, LoginLookup};
 pub use assistance::{Assistance, Unpack};
 pub use descriptor::{Descriptor, Feature, ToolNames};
 pub(crate) use driver::Signal;
@@ -22,7 +24,7 @@ pub use launch::{Launch, Place, Unsupported};
 pub(crate) use tools::ToolError;
 pub use tools::ToolSet;
 pub use turn::{
-    Approvals, Detail, Endpoint, OwnSandbox, ProjectTrust, SystemPrompt, TokenKind, Turn,
+    Approvals, Budgets, Detail, Endpoint, OwnSandbox, ProjectTrust, SystemPrompt, TokenKind, Turn,
 };
 
 pub use crate::installation::{Installation, SearchPath};
@@ -41,6 +43,11 @@ pub trait Backend: std::fmt::Debug + Send + Sync + 'static {
     /// What the runner must do for the agent.
     fn assistance(&self) -> Assistance {
         Assistance::NONE
+    }
+
+    /// What the agent's user may already have: clouds, a login, and files of their own.
+    fn account(&self) -> Account {
+        Account::NONE
     }
 
     /// Refuses a profile that lacks something which this agent needs, before any default is filled in.
@@ -68,6 +75,10 @@ impl<B: Backend + ?Sized> Backend for std::sync::Arc<B> {
 
     fn assistance(&self) -> Assistance {
         (**self).assistance()
+    }
+
+    fn account(&self) -> Account {
+        (**self).account()
     }
 
     fn check(&self, profile: &Profile) -> Result<(), Unsupported> {

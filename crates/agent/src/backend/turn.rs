@@ -55,6 +55,8 @@ pub struct Turn {
     pub resume: Option<String>,
     /// What the agent may take from the project's own files.
     pub trust: ProjectTrust,
+    /// The user's own hooks, in the agent's format. Only an agent with [extensions](super::Account::extensions) gets any.
+    pub hooks: Option<serde_json::Value>,
     /// Who decides on each use of a tool.
     pub approvals: Approvals,
     /// How finely the caller wants the agent's messages.
@@ -149,6 +151,10 @@ pub struct Endpoint {
     pub token: String,
     /// What the token stands for.
     pub token_kind: TokenKind,
+    /// Whether the agent is to use none of the above, but go to its vendor on a [stored login](super::Account::login).
+    pub is_login: bool,
+    /// Bedrock's region, by which an agent names its default models.
+    pub region: Option<String>,
 }
 
 impl Default for Endpoint {
@@ -159,6 +165,8 @@ impl Default for Endpoint {
             base_url: String::new(),
             token: String::new(),
             token_kind: TokenKind::Key,
+            is_login: false,
+            region: None,
         }
     }
 }

@@ -31,6 +31,9 @@ pub(crate) struct AgentArgs {
     /// Dollars per million tokens, in place of the price table's
     #[arg(long, value_name = "IN,OUT[,CACHE_READ,CACHE_WRITE]", help_heading = "Agent")]
     price: Option<Price>,
+    /// Use your stored login to the agent in place of a key; the session can read it, and is not metered
+    #[arg(long, help_heading = "Agent")]
+    login: bool,
     /// A profile of the configuration file, which flags override [default: the one called `default`]
     #[arg(long, short, value_name = "NAME", help_heading = "Agent")]
     profile: Option<String>,
@@ -85,6 +88,7 @@ impl AgentArgs {
             {
                 (profile.model, profile.base_url, profile.api, profile.price) =
                     (None, None, None, None);
+                profile.login = false;
             }
             profile.agent = agent;
         }
@@ -93,6 +97,7 @@ impl AgentArgs {
         profile.base_url = self.base_url.or(profile.base_url);
         profile.api = self.api.or(profile.api);
         profile.price = self.price.or(profile.price);
+        profile.login |= self.login;
         request.profile = profile;
         for profile in request.fallbacks.iter_mut().chain([&mut request.profile]) {
             profile.max_turns = self.max_turns.or(profile.max_turns);

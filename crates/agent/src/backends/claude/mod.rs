@@ -1,6 +1,7 @@
 //! Claude Code, through its `stream-json` protocol.
 
 mod driver;
+mod endpoint;
 mod launch;
 mod own_sandbox;
 mod stream;
@@ -9,7 +10,8 @@ use agentcore_model::WireApi;
 use agentcore_types::Tool;
 
 use crate::backend::{
-    Backend, Descriptor, Driver, Feature, Launch, TokenKind, ToolNames, Turn, Unsupported,
+    Account, Backend, Cloud, Descriptor, Driver, Extensions, Feature, Launch, Login, LoginLookup,
+    TokenKind, ToolNames, Turn, Unsupported,
 };
 
 static DESCRIPTOR: Descriptor = Descriptor {
@@ -47,6 +49,51 @@ static DESCRIPTOR: Descriptor = Descriptor {
     instruction_files: &["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"],
 };
 
+const ACCOUNT: Account = Account {
+    directory_variable: Some("CLAUDE_CONFIG_DIR"),
+    clouds: &[
+        Cloud {
+            provider: "amazon-bedrock",
+            api: WireApi::Bedrock,
+            switch: Some("CLAUDE_CODE_USE_BEDROCK"),
+            model_variable: Some("ANTHROPIC_MODEL"),
+            url_variable: "ANTHROPIC_BEDROCK_BASE_URL",
+            aliases: &[],
+        },
+        Cloud {
+            provider: "google-vertex",
+            api: WireApi::Vertex,
+            switch: Some("CLAUDE_CODE_USE_VERTEX"),
+            model_variable: Some("ANTHROPIC_MODEL"),
+            url_variable: "ANTHROPIC_VERTEX_BASE_URL",
+            aliases: &[
+                ("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT"),
+                ("CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION"),
+            ],
+        },
+    ],
+    login: Some(Login {
+        file: ".credentials.json",
+        members: &["claudeAiOauth"],
+        tokens: &["/claudeAiOauth/accessToken", "/claudeAiOauth/refreshToken"],
+        renewed: &["/claudeAiOauth/expiresAt", "/claudeAiOauth/refreshTokenExpiresAt"],
+        identity: None,
+        lookup: LoginLookup::Variable("CLAUDE_SECURESTORAGE_CONFIG_DIR"),
+        hosts: &["api.anthropic.com", "platform.claude.com"],
+        command: "claude auth login",
+        keychain_sign: Some((".claude.json", "oauthAccount")),
+        token_advice: Some(
+            "run `claude setup-token`, and set CLAUDE_CODE_OAUTH_TOKEN to what it prints",
+        ),
+    }),
+    extensions: Some(Extensions {
+        hooks_file: "settings.json",
+        scripts: "hooks",
+        servers_file: ".claude.json",
+    }),
+    ..Account::instructed(".claude", &["CLAUDE.md"])
+};
+
 /// Anthropic's Claude Code.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Claude;
@@ -56,8 +103,14 @@ impl Backend for Claude {
         &DESCRIPTOR
     }
 
+    fn account(&self) -> Account {
+        ACCOUNT
+    }
+
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {
-        launch::launch(turn)
+        let mut launch = launch::launch(turn)?;
+        endpoint::redirect(&turn.endpoint, &mut launch);
+        Ok(launch)
     }
 
     fn driver(&self, turn: &Turn) -> Box<dyn Driver> {

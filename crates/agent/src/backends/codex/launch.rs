@@ -60,15 +60,21 @@ fn to_toml(value: &Value) -> Result<toml::Value, Unsupported> {
 
 fn settings(turn: &Turn) -> Vec<(String, Value)> {
     let trusted = turn.trust == ProjectTrust::Everything;
-    let provider = json!({
+    let mut provider = json!({
         "name": turn.endpoint.provider,
-        "base_url": turn.endpoint.base_url,
-        "env_key": TOKEN_VARIABLE,
         "wire_api": "responses",
         // The gateway retries whatever fails before its first byte, which leaves streams that break later.
         "request_max_retries": 0,
         "stream_max_retries": 3,
     });
+    if turn.endpoint.is_login {
+        // With no base URL, it goes where its login leads. No gateway retries for it there.
+        (provider["requires_openai_auth"], provider["request_max_retries"]) =
+            (json!(true), json!(3));
+    } else {
+        (provider["base_url"], provider["env_key"]) =
+            (json!(turn.endpoint.base_url), json!(TOKEN_VARIABLE));
+    }
     // Left to itself, Codex trusts any project that it may write to. It looks the project up by the
     // repository's root, which may be any directory from here up.
     let level = json!({"trust_level": if trusted { "trusted" } else { "untrusted" }});
@@ -79,6 +85,7 @@ fn settings(turn: &Turn) -> Vec<(String, Value)> {
         ("model_provider", json!("agentcore")),
         ("model_providers.agentcore", provider),
         ("projects", projects.into()),
+        ("cli_auth_credentials_store", json!("file")),
         ("agents.enabled", json!(false)),
         ("analytics.enabled", json!(false)),
         ("check_for_update_on_startup", json!(false)),

@@ -10,8 +10,8 @@ use agentcore_model::WireApi;
 use agentcore_types::Tool;
 
 use crate::backend::{
-    Backend, Descriptor, Driver, Feature, Installation, Launch, SearchPath, TokenKind, ToolNames,
-    Turn, Unsupported,
+    Account, Backend, Cloud, Descriptor, Driver, Feature, Installation, Launch, Login, LoginLookup,
+    SearchPath, TokenKind, ToolNames, Turn, Unsupported,
 };
 
 const SHELL: &str = "exec_command";
@@ -46,6 +46,31 @@ static DESCRIPTOR: Descriptor = Descriptor {
     instruction_files: &["AGENTS.override.md", "AGENTS.md"],
 };
 
+const ACCOUNT: Account = Account {
+    directory_variable: Some("CODEX_HOME"),
+    clouds: &[Cloud {
+        provider: "azure-openai-responses",
+        api: WireApi::AzureResponses,
+        switch: None,
+        model_variable: None,
+        url_variable: "AZURE_OPENAI_ENDPOINT",
+        aliases: &[],
+    }],
+    login: Some(Login {
+        file: "auth.json",
+        members: &["auth_mode", "tokens", "last_refresh"],
+        tokens: &["/tokens/access_token", "/tokens/refresh_token"],
+        renewed: &["/tokens/id_token", "/last_refresh"],
+        identity: Some("/tokens/account_id"),
+        lookup: LoginLookup::Link,
+        hosts: &["chatgpt.com", "auth.openai.com"],
+        command: "codex login -c cli_auth_credentials_store=file",
+        keychain_sign: None,
+        token_advice: None,
+    }),
+    ..Account::instructed(".codex", &["AGENTS.override.md", "AGENTS.md"])
+};
+
 /// OpenAI's Codex.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Codex;
@@ -69,6 +94,10 @@ impl Backend for Codex {
             Some(program.with_file_name("codex-code-mode-host")).filter(|host| host.is_file());
         native.readable.extend(bundle.map(Path::to_owned).or(code_mode_host));
         Some(native)
+    }
+
+    fn account(&self) -> Account {
+        ACCOUNT
     }
 
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {

@@ -10,8 +10,8 @@ use agentcore_types::Tool;
 
 use super::acp::AcpDriver;
 use crate::backend::{
-    Assistance, Backend, Descriptor, Driver, Feature, Installation, Launch, SearchPath, ToolNames,
-    Turn, Unpack, Unsupported,
+    Account, Assistance, Backend, Descriptor, Driver, Feature, Installation, Launch, SearchPath,
+    ToolNames, Turn, Unpack, Unsupported,
 };
 
 static DESCRIPTOR: Descriptor = Descriptor {
@@ -70,6 +70,10 @@ impl Backend for Copilot {
             unpack: Some(Unpack { variable: "COPILOT_PKG_CACHE_HOME", args: &["--help"] }),
             ..Assistance::NONE
         }
+    }
+
+    fn account(&self) -> Account {
+        Account::instructed(".copilot", &["copilot-instructions.md"])
     }
 
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {

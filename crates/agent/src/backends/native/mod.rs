@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::acp::{AcpDriver, Adapter};
 use crate::backend::{
-    Approvals, Backend, Descriptor, Driver, Feature, Launch, Place, ProjectTrust, SystemPrompt,
-    ToolNames, Turn, Unsupported,
+    Account, Approvals, Backend, Descriptor, Driver, Feature, Launch, Place, ProjectTrust,
+    SystemPrompt, ToolNames, Turn, Unsupported,
 };
 use crate::helper;
 
@@ -48,6 +48,10 @@ pub struct Native;
 impl Backend for Native {
     fn descriptor(&self) -> &Descriptor {
         &DESCRIPTOR
+    }
+
+    fn account(&self) -> Account {
+        Account::instructed(".config/agentcore", &["AGENTS.md"])
     }
 
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {

@@ -6,7 +6,9 @@ mod launch;
 use agentcore_model::WireApi;
 use agentcore_types::Tool;
 
-use crate::backend::{Backend, Descriptor, Driver, Feature, Launch, ToolNames, Turn, Unsupported};
+use crate::backend::{
+    Account, Backend, Descriptor, Driver, Feature, Launch, ToolNames, Turn, Unsupported,
+};
 
 static DESCRIPTOR: Descriptor = Descriptor {
     name: "pi",
@@ -49,6 +51,10 @@ pub struct Pi;
 impl Backend for Pi {
     fn descriptor(&self) -> &Descriptor {
         &DESCRIPTOR
+    }
+
+    fn account(&self) -> Account {
+        Account::instructed(".pi/agent", &["AGENTS.md"])
     }
 
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {

@@ -1,16 +1,19 @@
 //! Which provider, wire API, endpoint and key a profile comes to.
 
+mod clouds;
+
 use std::ffi::OsStr;
+use std::path::PathBuf;
 
 use agentcore_gateway::Upstream;
-use agentcore_grants::Environment;
+use agentcore_grants::{Environment, Policy, Refusal};
 use agentcore_model::{Credential, Provider, SetupError, Variables, WireApi, catalog};
-use agentcore_types::{Price, Profile};
+use agentcore_types::{Placement, Price, Profile};
 use serde::Serialize;
 use url::Url;
 
-use crate::Error;
-use crate::backend::{Descriptor, Endpoint, Feature, TokenKind, Unsupported};
+use crate::backend::{Backend, Cloud, Descriptor, Endpoint, Feature, TokenKind, Unsupported};
+use crate::{Error, login};
 
 /// The model for an agent that has no default of its own, by provider.
 const DEFAULT_MODELS: [(&str, &str); 3] = [
@@ -39,6 +42,15 @@ pub struct Route {
     upstream: Upstream,
     #[serde(skip)]
     token_kind: TokenKind,
+    is_login: bool,
+    #[serde(skip)]
+    region: Option<String>,
+    /// What must not show in a session's variables.
+    #[serde(skip)]
+    secrets: Vec<Credential>,
+    /// A cloud's file of credentials, which must not be readable there.
+    #[serde(skip)]
+    credential_file: Option<PathBuf>,
 }
 
 /// A credential, and where it was found.
@@ -54,20 +66,40 @@ impl Key {
 
 impl Route {
     pub(crate) fn choose(
-        agent: &Descriptor,
+        backend: &dyn Backend,
         profile: &Profile,
         host: &Environment,
     ) -> Result<Self, Error> {
-        let (providers, model) = candidates(agent, profile)?;
+        let agent = backend.descriptor();
+        let (providers, model) = candidates(backend, profile, host)?;
+        let model = model.as_deref();
+        if profile.login {
+            return Self::logged_in(backend, profile, host, &providers, model);
+        }
         let mut keyed = providers
             .iter()
-            .filter_map(|provider| Some((*provider, key(agent, provider, model, host)?)));
-        let Some((provider, key)) = keyed.next() else {
-            let variables = providers
-                .iter()
-                .flat_map(|provider| key_variables(agent, provider))
-                .map(|(name, _)| name.into());
-            return Err(Error::NoKey { title: agent.title, variables: variables.collect() });
+            .filter_map(|provider| Some((*provider, key(backend, provider, model, host)?)));
+        let in_cloud = || {
+            let is_open = named_provider(profile).is_none() && profile.base_url.is_none();
+            let unswitched =
+                backend.account().clouds.iter().filter(|cloud| is_open && cloud.switch.is_none());
+            let mut clouds = unswitched.filter_map(|cloud| Provider::named(cloud.provider).ok());
+            clouds.find_map(|provider| Some((provider, key(backend, provider, model, host)?)))
+        };
+        let Some((provider, key)) = keyed.next().or_else(in_cloud) else {
+            let advice =
+                login::advice(backend, host).filter(|_| is_vendors(agent, profile, &providers));
+            let variables = providers.iter().flat_map(|provider| {
+                let keys = key_variables(agent, provider).map(|(name, _)| name);
+                clouds::usual_variables(provider).iter().copied().chain(keys)
+            });
+            return Err(match advice {
+                Some(advice) => Error::OnlyLogin { title: agent.title, advice },
+                None => Error::NoKey {
+                    title: agent.title,
+                    variables: variables.map(Into::into).collect(),
+                },
+            });
         };
         if let Some((other, _)) = keyed.next().filter(|_| profile.base_url.is_some()) {
             let cause = format!(
@@ -76,42 +108,75 @@ impl Route {
             );
             return Err(Error::invalid(cause, "name the model as PROVIDER/ID"));
         }
-        Self::new(agent, profile, host, provider, model, key)
+        Self::new(backend, profile, host, provider, model, key)
     }
 
     /// For a replay, which needs no key. A provider that has one is still preferred, as in the recorded run.
     pub(crate) fn unkeyed(
-        agent: &Descriptor,
+        backend: &dyn Backend,
         profile: &Profile,
         host: &Environment,
     ) -> Result<Self, Error> {
-        Self::choose(agent, profile, host).or_else(|error| {
-            let (providers, model) = candidates(agent, profile)?;
-            Self::new(agent, profile, host, providers.first().ok_or(error)?, model, Key::NONE)
+        Self::choose(backend, profile, host).or_else(|error| {
+            let (providers, model) = candidates(backend, profile, host)?;
+            let provider = providers.first().ok_or(error)?;
+            Self::new(backend, profile, host, provider, model.as_deref(), Key::NONE)
+        })
+    }
+
+    /// The agent goes to its vendor by itself, so there is no endpoint to choose.
+    fn logged_in(
+        backend: &dyn Backend,
+        profile: &Profile,
+        host: &Environment,
+        providers: &[&'static Provider],
+        model: Option<&str>,
+    ) -> Result<Self, Error> {
+        let (format, _) = login::find(backend, host)?;
+        if !is_vendors(backend.descriptor(), profile, providers) || profile.price.is_some() {
+            return Err(Error::invalid(
+                "a stored login works only at its vendor's own endpoint, and is not metered",
+                "leave out either --login, or the provider, base URL and price",
+            ));
+        }
+        let route =
+            Self::new(backend, profile, &Environment::new(), providers[0], model, Key::NONE)?;
+        Ok(Self {
+            origin: format.hosts.iter().take(1).map(|host| format!("https://{host}")).collect(),
+            is_login: true,
+            ..route
         })
     }
 
     fn new(
-        agent: &Descriptor,
+        backend: &dyn Backend,
         profile: &Profile,
         host: &Environment,
         provider: &'static Provider,
         model: Option<&str>,
         key: Key,
     ) -> Result<Self, Error> {
+        let (agent, cloud) = (backend.descriptor(), cloud(backend, provider));
+        let host = &as_provider_reads(backend, provider, host);
         let default =
             DEFAULT_MODELS.iter().find(|(id, _)| *id == provider.id).map(|(_, model)| *model);
         let model = model.or(default.filter(|_| !agent.has(Feature::DefaultModel)));
-        let api = wire_api(agent, profile, provider, model.unwrap_or_default())?;
+        let api = match cloud.filter(|_| profile.api.is_none()) {
+            Some(cloud) => cloud.api,
+            None => wire_api(agent, profile, provider, model.unwrap_or_default())?,
+        };
         let named = profile.base_url.clone().or_else(|| text(host, &base_url_variable(provider)?));
-        let preset =
-            || provider.base_url(api, model.unwrap_or_default(), &variables(host)).map_err(invalid);
-        let base_url = Url::parse(&named.map_or_else(preset, Ok)?)
+        let preset = || provider.base_url(api, model.unwrap_or_default(), &variables(host));
+        let usual = || cloud.map_or_else(preset, |cloud| cloud.base_url(host, preset));
+        let base_url = Url::parse(&named.map_or_else(usual, Ok).map_err(invalid)?)
             .ok()
             .filter(|url| ["http", "https"].contains(&url.scheme()));
         let base_url =
             base_url.ok_or_else(|| invalid(SetupError::BaseUrl("is not an http or https URL")))?;
 
+        let region = cloud.and_then(|_| clouds::region(&preset().ok()?));
+        let secrets = clouds::secrets(api, host).into_iter().map(Credential::key);
+        let secrets = secrets.chain([key.credential.clone()]).collect();
         let origin = base_url.origin().ascii_serialization();
         let mut upstream = Upstream::new(api, base_url, key.credential);
         upstream.provider = Some(provider.id.into());
@@ -125,6 +190,10 @@ impl Route {
             key_variable: key.variable,
             upstream,
             token_kind: key.kind,
+            is_login: false,
+            region,
+            secrets,
+            credential_file: clouds::credential_file(api, host),
         })
     }
 
@@ -134,8 +203,20 @@ impl Route {
             provider: self.provider.into(),
             api: self.api,
             token_kind: self.token_kind,
+            is_login: self.is_login,
+            region: self.region.clone(),
             ..Endpoint::default()
         }
+    }
+
+    /// Whether the agent goes to its vendor on the user's stored login, unmetered.
+    pub fn is_login(&self) -> bool {
+        self.is_login
+    }
+
+    /// What this route does not hold, whatever the placement.
+    pub(crate) fn not_held(&self) -> Option<String> {
+        self.is_login().then(|| login::NOT_HELD.into())
     }
 
     pub(crate) fn upstream(&self, price: Option<Price>) -> Upstream {
@@ -145,27 +226,58 @@ impl Route {
     }
 
     pub(crate) fn leads_to_same(&self, other: &Self) -> bool {
-        (self.provider, self.api, &self.upstream.base_url)
-            == (other.provider, other.api, &other.upstream.base_url)
+        (self.provider, self.api, &self.upstream.base_url, self.is_login())
+            == (other.provider, other.api, &other.upstream.base_url, other.is_login())
+    }
+
+    pub(crate) fn hide_credential_file(&self, policy: Policy) -> Result<Policy, Refusal> {
+        let is_exposed =
+            |file: &&PathBuf| policy.placement() != Placement::None && policy.reads(file);
+        let exposed = self.credential_file.as_ref().filter(is_exposed);
+        policy.with_hidden(exposed)
     }
 
     pub(crate) fn key_is_in(&self, value: &OsStr) -> bool {
-        let key =
-            self.upstream.credential.expose_secret().filter(|key| key.len() >= SHORTEST_REAL_KEY);
-        key.is_some_and(|key| value.to_string_lossy().contains(key))
+        let mut keys = self.secrets.iter().filter_map(Credential::expose_secret);
+        keys.any(|key| key.len() >= SHORTEST_REAL_KEY && value.to_string_lossy().contains(key))
     }
 }
 
-/// The providers that the profile's model may be at, and its id there. Ids can hold a slash themselves, so only a
-/// provider's name counts as a prefix.
-fn candidates<'a>(
-    agent: &Descriptor,
-    profile: &'a Profile,
-) -> Result<(Vec<&'static Provider>, Option<&'a str>), Error> {
-    let model = profile.model.as_deref().map(str::trim);
-    let prefixed = model
-        .and_then(|model| model.split_once('/'))
-        .and_then(|(name, id)| Some((Provider::named(name).ok()?, id)));
+/// The provider before the profile's model, and the id after it. Ids can hold a slash themselves, so only a provider's
+/// name counts as a prefix.
+fn named_provider(profile: &Profile) -> Option<(&'static Provider, &str)> {
+    let (name, id) = profile.model.as_deref()?.trim().split_once('/')?;
+    Some((clouds::provider_named(name)?, id))
+}
+
+fn is_vendors(agent: &Descriptor, profile: &Profile, providers: &[&Provider]) -> bool {
+    let is_first = |provider: &&Provider| agent.providers.first() == Some(&provider.id);
+    profile.base_url.is_none() && providers.first().is_some_and(is_first)
+}
+
+fn cloud(backend: &dyn Backend, provider: &Provider) -> Option<&'static Cloud> {
+    backend.account().clouds.iter().find(|cloud| cloud.provider == provider.id)
+}
+
+fn as_provider_reads(
+    backend: &dyn Backend,
+    provider: &Provider,
+    host: &Environment,
+) -> Environment {
+    cloud(backend, provider).map_or_else(|| host.clone(), |cloud| cloud.translate(host))
+}
+
+/// The providers that the profile's model may be at, and its id there.
+fn candidates(
+    backend: &dyn Backend,
+    profile: &Profile,
+    host: &Environment,
+) -> Result<(Vec<&'static Provider>, Option<String>), Error> {
+    let (agent, prefixed) = (backend.descriptor(), named_provider(profile));
+    let switched = backend.account().clouds.iter().find(|cloud| cloud.is_switched_on(host));
+    let switched = switched.filter(|_| !profile.login);
+    let usual = switched.and_then(|cloud| text(host, cloud.model_variable?));
+    let model = profile.model.as_deref().or(usual.as_deref()).map(str::trim);
     let id = prefixed.map(|(_, id)| id).or(model);
     if id.is_some_and(|id| id.is_empty() || id.starts_with('-') || id.contains(char::is_control)) {
         return Err(Error::invalid(
@@ -174,17 +286,18 @@ fn candidates<'a>(
         ));
     }
     if let Some((provider, _)) = prefixed {
-        return Ok((vec![provider], id));
+        return Ok((vec![provider], id.map(Into::into)));
     }
     let lists_it = |provider: &&&str| id.is_some_and(|id| catalog::lookup(provider, id).is_some());
     let names = agent.providers.iter().find(lists_it).map_or(agent.providers, std::slice::from_ref);
+    let names = switched.map_or(names, |cloud| std::slice::from_ref(&cloud.provider));
     Ok((
         names
             .iter()
             .map(|name| Provider::named(name))
             .collect::<Result<_, _>>()
             .map_err(invalid)?,
-        id,
+        id.map(Into::into),
     ))
 }
 
@@ -226,14 +339,18 @@ fn key_variables(
 }
 
 fn key(
-    agent: &Descriptor,
+    backend: &dyn Backend,
     provider: &'static Provider,
     model: Option<&str>,
     host: &Environment,
 ) -> Option<Key> {
-    let found = key_variables(agent, provider)
+    let (model, host) = (model.unwrap_or_default(), &as_provider_reads(backend, provider, host));
+    let found = key_variables(backend.descriptor(), provider)
         .find_map(|(name, kind)| Some((name, kind, text(host, name)?)));
-    let usual = provider.credential(model.unwrap_or_default(), &variables(host)).ok();
+    let mut usual = provider.credential(model, &variables(host)).ok();
+    if found.is_none() && provider.api_for(model) == WireApi::Bedrock {
+        usual = usual.map(|_| clouds::rereading(provider, model, host));
+    }
     let credential = usual.or_else(|| match found.clone()? {
         (_, TokenKind::Key, secret) => Some(Credential::key(secret)),
         (_, TokenKind::Subscription, secret) => Some(Credential::bearer(secret)),
@@ -272,7 +389,6 @@ fn invalid(error: SetupError) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::Backend;
     use crate::backends::{Claude, Codex};
 
     fn route(
@@ -282,7 +398,7 @@ mod tests {
     ) -> Result<Route, Error> {
         let mut profile = Profile::default();
         profile.model = model.map(Into::into);
-        Route::choose(agent.descriptor(), &profile, &host.iter().copied().collect())
+        Route::choose(agent, &profile, &host.iter().copied().collect())
     }
 
     #[test]
@@ -316,6 +432,38 @@ mod tests {
             matches!(route(&Codex, Some("xai/x"), &host), Err(Error::NoKey { .. })),
             "OpenAI's key went to another provider"
         );
+    }
+
+    #[test]
+    fn the_vendors_variables_choose_a_cloud() {
+        let url = |route: Route| route.upstream.base_url.to_string();
+        let bedrock = [
+            ("ANTHROPIC_API_KEY", "k"),
+            ("CLAUDE_CODE_USE_BEDROCK", "1"),
+            ("AWS_BEARER_TOKEN_BEDROCK", "t"),
+            ("AWS_REGION", "eu-west-1"),
+        ];
+        let found = route(&Claude, None, &bedrock).unwrap();
+        assert_eq!(found.region.as_deref(), Some("eu-west-1"));
+        assert_eq!(url(found), "https://bedrock-runtime.eu-west-1.amazonaws.com/");
+        assert_eq!(route(&Claude, Some("anthropic/x"), &bedrock).unwrap().provider, "anthropic");
+        let missing = route(&Claude, None, &bedrock[..2]).unwrap_err();
+        assert!(
+            missing.to_string().contains("AWS_ACCESS_KEY_ID"),
+            "the key took the cloud's place"
+        );
+
+        let azure = [
+            ("AZURE_OPENAI_API_KEY", "k"),
+            ("AZURE_OPENAI_ENDPOINT", "https://own.openai.azure.com/"),
+            ("OPENAI_API_KEY", "k"),
+        ];
+        assert_eq!(
+            url(route(&Codex, None, &azure[..2]).unwrap()),
+            "https://own.openai.azure.com/openai/v1"
+        );
+        assert_eq!(route(&Codex, None, &azure).unwrap().provider, "openai");
+        assert_eq!(route(&Codex, Some("azure/x"), &azure).unwrap().api, WireApi::AzureResponses);
     }
 
     #[test]
