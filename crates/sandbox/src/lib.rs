@@ -50,4 +50,4 @@ pub use listener::{Listener, Socket};
 pub use mechanism::{Mechanism, check};
 pub use process::{Breach, Process};
 pub use sandbox::{Sandbox, Setup};
-pub use sbx::{Slot, check_sbx};
+pub use sbx::{Slot, check_sbx, has_sbx_record};

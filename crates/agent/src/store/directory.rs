@@ -62,7 +62,7 @@ impl SessionDir {
 
 impl Drop for SessionDir {
     fn drop(&mut self) {
-        if !self.path.join(RECORD).exists() {
+        if !agentcore_sandbox::has_sbx_record(&self.path) && !self.path.join(RECORD).exists() {
             let _ = remove_tree(&self.path);
         }
         // A child that another thread has forked may share the descriptor for a moment, so closing is not enough.

@@ -48,6 +48,10 @@ pub(crate) fn declare_container(policy: &Policy) -> Declared {
             true,
             "The image is trusted, and the session can read and run all of it. Disk space is not limited.",
         ),
+        (
+            options.container_use.is_some(),
+            "The image is built first, by the repository's commands, with the engine's whole network.",
+        ),
         (options.cpus.is_none(), "Processor time is not limited."),
         (options.memory.is_none(), "Memory is not limited."),
         (

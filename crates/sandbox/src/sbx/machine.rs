@@ -19,7 +19,8 @@ const RECORD: &str = "sbx.json";
 const RECORD_VERSION: u32 = 1;
 /// The stage holds the record, and so stays for as long as the machine may.
 const REMOVE: &str = r#"for rule in $notes; do "$0" policy rm network --sandbox "$1" --resource "$rule" --force; done
-"$0" rm --force "$1" && exec /bin/rm -rf -- "$2""#;
+"$0" rm --force "$1" || case $("$0" ls || echo "$1") in *"$1"*) exit 1 ;; esac
+exec /bin/rm -rf -- "$2""#;
 
 /// It is written before what it names exists, so that no crash can lose either.
 #[derive(Debug, Serialize, Deserialize)]
@@ -151,12 +152,24 @@ fn read(stage: &Path) -> Option<Record> {
 
 /// The name and stage of each machine on record in the directories of `sessions`.
 pub(crate) fn recorded(sessions: &Path) -> Vec<(String, PathBuf)> {
-    let entries = |directory: &Path| fs::read_dir(directory).into_iter().flatten().flatten();
+    entries(sessions).flat_map(|session| recorded_in(&session.path())).collect()
+}
+
+/// Whether a session's directory has the record of a Docker Sandbox that may still exist. Deleting the directory
+/// would lose the only way to [find](crate::find_boxes) it.
+pub fn has_sbx_record(session: &Path) -> bool {
+    !recorded_in(session).is_empty()
+}
+
+fn recorded_in(session: &Path) -> Vec<(String, PathBuf)> {
     // Only a stage counts: a session could leave a record in its home.
-    let stages = entries(sessions)
-        .flat_map(|session| entries(&session.path()))
+    let stages = entries(session)
         .filter(|entry| entry.file_name().to_string_lossy().starts_with(Stage::PREFIX));
     stages.filter_map(|stage| Some((read(&stage.path())?.name, stage.path()))).collect()
+}
+
+fn entries(directory: &Path) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(directory).into_iter().flatten().flatten()
 }
 
 pub(crate) async fn revoke_recorded(client: &Client, stage: &Path) {

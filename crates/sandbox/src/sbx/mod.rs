@@ -16,6 +16,7 @@ use agentcore_grants::{Environment, Policy, Refusal, RefusalKind};
 use agentcore_procs::Command;
 
 use self::machine::Machine;
+pub use self::machine::has_sbx_record;
 pub(crate) use self::machine::{recorded, revoke_recorded};
 pub use self::slot::Slot;
 use self::workspaces::Workspaces;

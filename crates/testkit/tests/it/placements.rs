@@ -191,6 +191,21 @@ fn a_completer_keeps_a_sandbox_until_a_turn_is_cut_short_or_it_is_closed() {
 }
 
 #[test]
+fn a_sandbox_that_would_not_go_keeps_its_record_until_the_sweep() {
+    isolated(async {
+        let (rig, profile) = with_fake_sbx(FakeAgent::new().answers("Done."));
+        let failing = rig.write("../bin/failing", "rm");
+        let (report, _) =
+            rig.complete(Request::new(profile, rig.project(), rig.grants(), "Go.")).await;
+        let runner = rig.runner();
+        runner.stop_orphans().await.unwrap_err();
+
+        fs::remove_file(failing).unwrap();
+        assert_eq!(runner.stop_orphans().await.unwrap(), [report.id.as_str()]);
+    });
+}
+
+#[test]
 fn placement_options_are_refused_elsewhere() {
     let rig = Rig::with_fake(FakeAgent::new());
     let mut request = Request::new(
