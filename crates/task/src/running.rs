@@ -1,7 +1,7 @@
 //! A task from its agent's start to its final report.
 
 use std::pin::pin;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use agentcore_agent::store::StoredSession;
 use agentcore_agent::{Control, Request, Runner, Session, Summary};
@@ -14,6 +14,8 @@ use crate::workplace::Workplace;
 use crate::{Error, Script, repair};
 
 const WAITING_EVENTS: usize = 64;
+/// How often a check looks whether another process has asked the session to stop.
+const STOP_INTERVAL: Duration = Duration::from_millis(200);
 
 /// A task whose agent is at work.
 ///
@@ -138,7 +140,6 @@ impl Checker<'_> {
             Ok(request) => {
                 self.notify(format!("{}; the agent gets one turn to repair it", verdict(&failed)))
                     .await;
-                store(report);
                 self.closing.runner.start(request).await.map_err(|error| error.to_string())
             }
             Err(reason) => Err(reason.to_owned()),
@@ -161,25 +162,45 @@ impl Checker<'_> {
 
     /// Runs the check and sets the ending by it. Gives it back if it ran and failed.
     async fn check(&self, report: &mut Report) -> Option<Check> {
+        // Meanwhile others see a running session: they can stop it, and cannot prune or resume it.
+        let directory = report.directory.clone();
+        let holding = blocking(move || {
+            StoredSession::open(directory).and_then(|session| Ok((session.hold()?, session)))
+        });
+        match holding.await {
+            Ok((_held, session)) => {
+                let failed = self.run_check(&session, report).await;
+                store(report);
+                failed
+            }
+            Err(error) => {
+                report.ending = could_not_run(error.into());
+                None
+            }
+        }
+    }
+
+    async fn run_check(&self, session: &StoredSession, report: &mut Report) -> Option<Check> {
         // If this process dies now, the stored report must not say that the work passed.
         report.ending = Ending::Failed { message: "the check did not finish".into() };
         store(report);
         let Closing { runner, place, .. } = self.closing;
         let log = place.directory().join(format!("check-{}.log", report.checks.len() + 1));
-        let checking = async {
-            let home = StoredSession::open(&report.directory)?.home();
-            self.script.confine(self.request, runner.host()).run(runner, home, &log).await
-        };
+        let confined = self.script.confine(self.request, runner.host());
+        let checking = confined.run(runner, session.home(), &log);
         let ran: Option<Result<_, Error>> = tokio::select! {
             biased;
             () = self.control.cancelled() => None,
+            note = stop_note(session) => {
+                report.notices.push(note);
+                None
+            }
             ran = checking => Some(ran),
         };
         let ran = match ran {
             Some(Ok(ran)) => ran,
             Some(Err(error)) => {
-                report.ending =
-                    Ending::Failed { message: format!("the check could not run: {error}") };
+                report.ending = could_not_run(error);
                 return None;
             }
             None => {
@@ -223,6 +244,19 @@ impl Checker<'_> {
     async fn notify(&self, message: String) {
         let _ = self.events.send(Event::Notice { message }).await;
     }
+}
+
+async fn stop_note(session: &StoredSession) -> String {
+    loop {
+        match session.stop_note() {
+            Some(note) => return note,
+            None => tokio::time::sleep(STOP_INTERVAL).await,
+        }
+    }
+}
+
+fn could_not_run(error: Error) -> Ending {
+    Ending::Failed { message: format!("the check could not run: {error}") }
 }
 
 fn verdict(check: &Check) -> String {

@@ -19,6 +19,17 @@ pub struct StoredSession {
     record: Record,
 }
 
+/// Keeps a session [running](State::Running) until it is dropped.
+#[derive(Debug)]
+pub struct Held(File);
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        // A child that another thread has forked may share the descriptor, so closing is not enough.
+        let _ = self.0.unlock();
+    }
+}
+
 /// How far a stored session has come.
 #[derive(Debug, Clone, PartialEq)]
 pub enum State {
@@ -102,7 +113,7 @@ impl StoredSession {
     pub fn state(&self) -> Result<State, StoreError> {
         // The lock is looked at first: a supervisor writes the report before it lets go.
         let is_held = is_held(&self.path)?;
-        if let Some(report) = read_json(&self.path.join(RESULT))? {
+        if !is_held && let Some(report) = read_json(&self.path.join(RESULT))? {
             return Ok(State::Finished(report));
         }
         let spend = read_json(&self.path.join(SPEND))?.unwrap_or_default();
@@ -113,7 +124,15 @@ impl StoredSession {
         })
     }
 
-    fn stop_note(&self) -> Option<String> {
+    /// Makes a finished session count as running again, for a caller who has more to do in it. It waits for any
+    /// other holder.
+    pub fn hold(&self) -> Result<Held, StoreError> {
+        let locked = File::open(&self.path).and_then(|dir| dir.lock().map(|()| dir));
+        locked.map(Held).map_err(StoreError::at(&self.path))
+    }
+
+    /// The note with which another process has asked it to [stop](Self::stop), if one has.
+    pub fn stop_note(&self) -> Option<String> {
         std::fs::read_to_string(self.path.join(STOP_NOTE)).ok()
     }
 

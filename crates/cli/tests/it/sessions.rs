@@ -125,3 +125,21 @@ fn a_damaged_record_is_named_with_the_way_out() {
         assert!(said.contains("a-1/session.json") && said.contains("is damaged"), "{said}");
     });
 }
+
+#[test]
+fn a_session_in_its_check_is_running_and_can_be_killed() {
+    isolated(|| {
+        let rig = Rig::with_fake(FakeAgent::new().answers("Done."));
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port().to_string();
+        let check = format!("bash -c 'cat </dev/tcp/127.0.0.1/{port}'");
+        let mut supervisor = start(&rig, &["--host-port", &port, "--check", &check]);
+        let _checking = listener.accept().unwrap();
+
+        assert_eq!(agentcore(&rig, &["sessions", "--json"]).exits(0).report()["state"], "running");
+        let pruned = agentcore(&rig, &["sessions", "prune", "--all", "--json"]).exits(0).report();
+        assert_eq!(pruned["removed"], json!([]));
+        assert!(agentcore(&rig, &["kill", "last"]).exits(0).stdout.ends_with(": cancelled\n"));
+        assert_eq!(supervisor.wait().unwrap().code(), Some(130));
+    });
+}
