@@ -15,7 +15,8 @@ fn by_task(ran: &Ran) -> Vec<Value> {
 
 #[test]
 fn refusals_and_a_sigkill_lose_and_repeat_nothing() {
-    harness::isolated(|| _ = super::ordeal::run(50));
+    let isolation = harness::Isolation::new().timeout(std::time::Duration::from_secs(20 * 60));
+    isolation.run(|| _ = super::ordeal::run(500));
 }
 
 #[test]
