@@ -148,13 +148,23 @@ pub struct RunResult {
     pub spend: Spend,
     /// What went wrong. It is set exactly when `end` is a limit, `Aborted` or `Error`.
     pub error: Option<RunError>,
+    /// Whether the last reply had no content, and so is not in `added`.
+    pub(crate) ended_silent: bool,
 }
 
 impl RunResult {
     pub(crate) fn refused(mut state: State, error: RunError) -> Self {
         state.messages = repair_history(&state.messages).messages;
         let (end, error) = (End::of(&error), Some(error));
-        Self { state, added: Vec::new(), turns: 0, end, spend: Spend::default(), error }
+        Self {
+            state,
+            added: Vec::new(),
+            turns: 0,
+            end,
+            spend: Spend::default(),
+            error,
+            ended_silent: false,
+        }
     }
 
     /// The text of this run's last reply, or its error.
@@ -165,7 +175,7 @@ impl RunResult {
             return Err(error.clone());
         }
         let last = self.added.iter().rev().find_map(|message| message.as_assistant());
-        Ok(last.map(|reply| reply.text()).unwrap_or_default())
+        Ok(last.filter(|_| !self.ended_silent).map(|reply| reply.text()).unwrap_or_default())
     }
 }
 

@@ -138,8 +138,9 @@ impl<C: Send + Sync + 'static> Engine<'_, C> {
         let late = self.fault.get().filter(|fault| matches!(fault, RunError::Sink(_)));
         let error = outcome.err().or_else(|| late.cloned());
         let end = error.as_ref().map_or(end, End::of);
+        let ended_silent = self.reply.as_ref().is_some_and(|reply| reply.content().is_empty());
         let Self { state, added, spend, scope, .. } = self;
-        RunResult { state, added, turns: scope.turn, end, spend, error }
+        RunResult { state, added, turns: scope.turn, end, spend, error, ended_silent }
     }
 
     /// Refuses a run that could do nothing, before anything is emitted or stored.

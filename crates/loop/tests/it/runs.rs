@@ -29,6 +29,16 @@ async fn events_come_in_order_with_their_turn() {
 }
 
 #[tokio::test]
+async fn an_empty_last_reply_is_an_empty_answer() {
+    let first = say("Let me look.").into_iter().chain(call(&["t"])).collect();
+    let model = Fake::new([first, Vec::new()]);
+    let agent = model.agent().tool(answering("t", "seen")).build().await.unwrap();
+    let result = agent.prompt("hi").await;
+    assert_eq!(texts(&result.added), ["hi", "Let me look.", "seen"]);
+    assert_eq!(result.answer().unwrap(), "");
+}
+
+#[tokio::test]
 async fn a_stream_that_nobody_reads_has_a_result() {
     let long = std::iter::repeat_n(say("ab"), 5000).flatten().collect();
     let agent = Fake::new([long]).agent().build().await.unwrap();
