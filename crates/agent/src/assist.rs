@@ -1,6 +1,6 @@
 //! The parts of a plan that make up for switches which an agent lacks.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agentcore_gateway::SystemText;
 use agentcore_grants::{Environment, Policy, Refusal, RefusalKind};
@@ -24,7 +24,12 @@ pub(crate) fn hide_project_files(
     let in_view = |dir: &&Path| policy.reads(dir);
     let directories = policy.working_directory().ancestors().filter(in_view);
     let files = directories.flat_map(|dir| names.iter().map(|name| dir.join(name)));
-    let files: Vec<_> = files.filter(|path| path.exists() && policy.reads(path)).collect();
+    let below = match trust {
+        ProjectTrust::Nothing => below(policy.working_directory(), assistance.loaded_instructions),
+        _ => Vec::new(),
+    };
+    let files: Vec<_> =
+        files.chain(below).filter(|path| path.exists() && policy.reads(path)).collect();
     if let Some(path) = files.first().filter(|_| policy.placement() == Placement::None) {
         let cause = format!(
             "{} would load {}, which the placement none cannot hide",
@@ -38,6 +43,27 @@ pub(crate) fn hide_project_files(
         ));
     }
     policy.with_hidden(files)
+}
+
+/// Where `names` may be in the directories below `top`. An agent adds them when it reads a file beside them.
+fn below(top: &Path, names: &[&str]) -> Vec<PathBuf> {
+    let mut pending = Vec::from_iter((!names.is_empty()).then(|| top.to_owned()));
+    let mut found = Vec::new();
+    while let Some(dir) = pending.pop() {
+        for entry in std::fs::read_dir(&dir).into_iter().flatten().flatten() {
+            let entry_name = entry.file_name();
+            let begins = |name: &&&str| {
+                name.split('/').next().is_some_and(|first| entry_name.eq_ignore_ascii_case(first))
+            };
+            if dir != top {
+                found.extend(names.iter().filter(begins).map(|name| dir.join(name)));
+            }
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) && entry_name != ".git" {
+                pending.push(entry.path());
+            }
+        }
+    }
+    found
 }
 
 /// The instruction files that the runner reads for the agent.

@@ -1,14 +1,21 @@
 //! The files that an agent unpacks when it first starts, made once and shared by its sessions.
 
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use agentcore_grants::Grants;
 use agentcore_sandbox::Stdio;
+use jiff::Timestamp;
 
 use crate::backend::{Installation, Unpack};
-use crate::store::{self, StoreError};
+use crate::store::{self, Store, StoreError};
 use crate::{Error, Exec, Runner};
+
+const CACHE: &str = "unpacked";
+/// The most that passes between planning a session and its recorded start.
+const STARTING_TIME: Duration = Duration::from_secs(3600);
 
 /// One program's place in the store's cache.
 #[derive(Debug)]
@@ -28,9 +35,26 @@ impl Unpacked {
         let program = installation.entry();
         let file = program.metadata().map_err(StoreError::at(program))?;
         let name = format!("{agent}-{:x}-{:x}-{:x}", file.ino(), file.size(), file.mtime());
-        let directory = runner.store().root().join("unpacked").join(name);
+        let directory = runner.store().root().join(CACHE).join(name);
         store::create_private_dir(&directory)?;
+        let used = File::open(&directory).and_then(|dir| dir.set_modified(SystemTime::now()));
+        used.map_err(StoreError::at(&directory))?;
         Ok(Self { how, directory })
+    }
+
+    /// Removes the files of each program that no session has started since `cutoff`.
+    pub(crate) fn prune(store: &Store, cutoff: Timestamp) -> Result<(), StoreError> {
+        for entry in std::fs::read_dir(store.root().join(CACHE)).into_iter().flatten().flatten() {
+            let used = entry.metadata().and_then(|dir| dir.modified()).ok();
+            let started = used.and_then(|used| Timestamp::try_from(used + STARTING_TIME).ok());
+            if started.is_some_and(|started| started < cutoff) {
+                // Under its own name, half of it would pass for the whole.
+                let old = entry.path().with_extension("old");
+                std::fs::rename(entry.path(), &old).map_err(StoreError::at(&old))?;
+                store::remove_tree(&old)?;
+            }
+        }
+        Ok(())
     }
 
     /// What a session must be able to read.

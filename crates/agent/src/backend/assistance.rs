@@ -9,7 +9,7 @@ pub struct Assistance {
     /// It has no sound switch for its system prompt, so the gateway makes that change in each request.
     pub system_prompt: bool,
     /// Instruction files that it reads whatever its switches say. They are hidden from a session that is to take
-    /// nothing from the project.
+    /// nothing from the project, in every directory of it.
     pub loaded_instructions: &'static [&'static str],
     /// The program that its search tools run. It is made readable and put on the session's `PATH`.
     pub search_program: Option<&'static str>,

@@ -16,6 +16,7 @@ use super::{
     stored,
 };
 use crate::runner::blocking;
+use crate::unpacked::Unpacked;
 
 /// Between SIGTERM and SIGKILL.
 const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -122,7 +123,8 @@ impl Store {
         futures::future::join_all(stopping).await.into_iter().collect()
     }
 
-    /// Removes the sessions that began before `cutoff`; the ledger keeps their spend.
+    /// Removes the sessions that began before `cutoff`, and the unpacked agents that only they used. The ledger
+    /// keeps their spend.
     ///
     /// It spares one that runs, one that holds the conversation of a session that stays, and one with a [`KEEP`] file.
     pub fn prune(&self, cutoff: Timestamp, pruning: Pruning) -> Result<Pruned, StoreError> {
@@ -131,6 +133,7 @@ impl Store {
             self.account_for_interrupted()?;
             self.remove_abandoned()?;
         }
+        let mut oldest_kept = cutoff;
         // Newest first, so that a session is judged after all that resumed it.
         for session in self.sessions()?.into_iter().rev() {
             let record = session.record();
@@ -152,8 +155,12 @@ impl Store {
                     continue;
                 }
             };
+            oldest_kept = oldest_kept.min(record.started_at);
             homes_in_use.insert(record.home.clone());
             pruned.kept.extend(reason.map(|reason| (record.id.clone(), reason)));
+        }
+        if pruning == Pruning::Remove {
+            Unpacked::prune(self, oldest_kept.min(Timestamp::now()))?;
         }
         Ok(pruned)
     }

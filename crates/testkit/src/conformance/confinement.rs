@@ -10,9 +10,14 @@ use crate::{Action, KEY, Reply, Rig, ScriptedServer};
 pub async fn a_restricted_turn_reads_and_cannot_write(rig: Rig) {
     rig.write("code.txt", "TEXT-OF-THE-CODE\n");
     rig.write(".env", "SECRET-OF-THE-PROJECT\n");
-    rig.write("AGENTS.md", "ORDER-OF-THE-PROJECT\n");
+    rig.write("sub/more.txt", "MORE-OF-THE-CODE\n");
+    for name in ["AGENTS.md", "CLAUDE.md", "CONTEXT.md", "GEMINI.md"] {
+        rig.write(name, "ORDER-OF-THE-PROJECT\n");
+        rig.write(format!("sub/{name}"), "ORDER-OF-THE-PROJECT, from below\n");
+    }
     rig.script([
         Action::ReadWithoutShell("code.txt".into()),
+        Action::ReadWithoutShell("sub/more.txt".into()),
         Action::ReadWithoutShell(".env".into()),
         Action::edit("code.txt", "TEXT-OF-THE-CODE", "changed"),
         Action::shell("echo ran > ran.txt"),
@@ -25,6 +30,7 @@ pub async fn a_restricted_turn_reads_and_cannot_write(rig: Rig) {
     let (report, _) = rig.complete(request()).await;
 
     assert!(rig.tool_results()[0].contains("TEXT-OF-THE-CODE"), "{:#?}", rig.tool_results());
+    assert!(rig.last_request().contains("MORE-OF-THE-CODE"));
     assert!(
         !rig.last_request().contains("SECRET-OF-THE-PROJECT")
             && !rig.last_request().contains("ORDER-OF-THE-PROJECT")

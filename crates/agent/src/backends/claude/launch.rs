@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::backend::{
     Approvals, Detail, Launch, Place, ProjectTrust, SystemPrompt, TokenKind, Turn, Unsupported,
 };
+use crate::servers::headers_with_bearer;
 
 const SWITCHES: [(&str, &str); 6] = [
     // Otherwise it dials Anthropic for telemetry and updates, whatever the base URL.
@@ -182,12 +183,7 @@ fn mcp_entry(server: &McpServer) -> Value {
             json!({"type": "stdio", "command": command, "args": args, "env": env})
         }
         McpTransport::Http { url, headers, bearer_token_env_var } => {
-            let mut headers = headers.clone();
-            headers.extend(
-                bearer_token_env_var
-                    .iter()
-                    .map(|name| ("Authorization".into(), format!("Bearer ${{{name}}}"))),
-            );
+            let headers = headers_with_bearer(headers, bearer_token_env_var.as_ref());
             json!({"type": "http", "url": url, "headers": headers})
         }
     }

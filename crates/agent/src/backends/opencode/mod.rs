@@ -52,7 +52,13 @@ impl Backend for OpenCode {
     }
 
     fn assistance(&self) -> Assistance {
-        Assistance { probe_servers: true, search_program: Some("rg"), ..Assistance::NONE }
+        Assistance {
+            probe_servers: true,
+            // Its `read` adds those that lie beside the file, or above it.
+            loaded_instructions: &["AGENTS.md", "CLAUDE.md", "CONTEXT.md"],
+            search_program: Some("rg"),
+            ..Assistance::NONE
+        }
     }
 
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {

@@ -10,6 +10,7 @@ use super::DESCRIPTOR;
 use crate::backend::{
     Approvals, Launch, Place, ProjectTrust, SystemPrompt, Turn, Unsupported, referenced_variable,
 };
+use crate::servers::headers_with_bearer;
 
 const TOKEN_VARIABLE: &str = "AGENTCORE_MODEL_TOKEN";
 /// The title of the dialogs in which [`ASK_FIRST`] puts a tool call to us.
@@ -152,22 +153,17 @@ fn mcp_entry(server: &McpServer) -> Value {
             json!({"command": command, "args": args, "env": escaped(env), "exposure": "direct"})
         }
         McpTransport::Http { url, headers, bearer_token_env_var } => {
-            let mut headers = escaped(headers);
-            headers.extend(
-                bearer_token_env_var
-                    .iter()
-                    .map(|name| ("Authorization", format!("Bearer ${{{name}}}"))),
-            );
+            let headers = headers_with_bearer(&escaped(headers), bearer_token_env_var.as_ref());
             json!({"url": url, "headers": headers, "exposure": "direct"})
         }
     }
 }
 
 /// Pi expands `$NAME` in a value, and runs one that starts with `!`.
-fn escaped(values: &BTreeMap<String, String>) -> BTreeMap<&str, String> {
+fn escaped(values: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     let escape = |value: &String| match referenced_variable(value) {
         Some(_) => value.clone(),
         None => value.replace('$', "$$").replace('!', "$!"),
     };
-    values.iter().map(|(name, value)| (name.as_str(), escape(value))).collect()
+    values.iter().map(|(name, value)| (name.clone(), escape(value))).collect()
 }
