@@ -187,3 +187,19 @@ fn a_patch_file_is_reviewed_and_a_folder_of_cases_is_scored() {
         assert!(table.contains("100") && table.contains("50"), "{table}");
     });
 }
+
+#[test]
+fn what_the_profile_hides_reaches_no_model() {
+    isolated(|| {
+        let rig = changed_project(Rig::new("native"));
+        rig.write("private/token", "SECRET-OF-THE-USER\n");
+        let config = "[profiles.default]\ngrants = { hide = ['private'] }\n";
+        let config = rig.write(rig.root().join("config.toml"), config);
+        script_review(&rig);
+        let review =
+            ["review", "--json", "--agent", "native", "--config", config.to_str().unwrap()];
+        let report = json_of(&agentcore(&rig, &review).exits(0));
+        assert!(report["not_gathered"].to_string().contains("private"), "{report}");
+        assert!(rig.model.requests().iter().all(|sent| !sent.contains("SECRET-OF-THE-USER")));
+    });
+}

@@ -45,10 +45,19 @@ impl ChangeArgs {
         let mut gather = Gather::default();
         (gather.base, gather.head, gather.context) = (self.base, self.head, self.context);
         gather.patch = self.diff.as_deref().map(patch).transpose()?;
-        let state = Runner::from_env()?.store().root().to_owned();
+        let runner = Runner::from_env()?;
+        let state = runner.store().root().to_owned();
+        let scope = reviewer.agent.clone().apply(&mut Task::new(".", "").request, &runner)?;
+        let hidden = scope.hide.iter().map(|path| reviewer.place.dir.join(path));
+        let hidden: Vec<_> = hidden.filter_map(|path| path.canonicalize().ok()).collect();
         gather.except =
             own_files.chain(self.diff).chain(reviewer.notes.clone()).chain([state]).collect();
-        Ok(gather.read(&reviewer.place.dir, &workspace::Settings::from_env())?)
+        gather.except.extend(hidden.iter().cloned());
+        let mut change = gather.read(&reviewer.place.dir, &workspace::Settings::from_env())?;
+        change.not_gathered.extend(hidden.iter().map(|path| {
+            format!("{}: the profile hides it, so only what is committed is read", path.display())
+        }));
+        Ok(change)
     }
 }
 
