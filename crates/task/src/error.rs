@@ -28,6 +28,14 @@ pub enum Error {
     /// The working directory is the user's home, or holds it.
     #[error("working in {} would give the session your whole home directory", .0.display())]
     HomeDirectory(PathBuf),
+    /// The repository may be a session's work, and would bring another's files into view.
+    #[error("{} appeared after a session worked there, and leads outside itself", path.display())]
+    PlantedRepository {
+        /// Its metadata.
+        path: PathBuf,
+        /// The file that records that it was not there before.
+        marker: PathBuf,
+    },
     /// The set-up command failed.
     #[error("the set-up command {failure}{}{}", if output.trim().is_empty() { "" } else { ":\n" }, output.trim_end())]
     Setup {
@@ -84,6 +92,9 @@ impl Error {
             }
             Self::Skill { .. } => {
                 Some("give a folder, or URL[@REF][#DIR] of a git repository".into())
+            }
+            Self::PlantedRepository { marker, .. } => {
+                Some(format!("remove it, or if you made it yourself, delete {}", marker.display()))
             }
             Self::CommitsWouldBeLost => Some("use --vcs read, and commit afterwards".into()),
             Self::NotInPlace { branch, .. } => {

@@ -17,6 +17,7 @@
 #[cfg(feature = "demo")]
 mod demo;
 mod error;
+mod newcomers;
 mod past;
 mod record;
 mod repair;

@@ -11,6 +11,7 @@ use agentcore_types::{McpTransport, Placement, Profile, Tool, VcsLevel};
 use agentcore_workspace::{self as workspace, Attach, Identity, Repo, Settings, ViewRequest};
 use serde::{Deserialize, Serialize};
 
+use crate::newcomers::Newcomers;
 use crate::{Error, Toolchains};
 
 /// Variables that shape how programs behave, and hold no secret.
@@ -88,6 +89,7 @@ pub(crate) struct Site<'a> {
     /// The repository that `dir` is in, where that is known without asking the directory.
     pub(crate) repo: Option<&'a Repo>,
     pub(crate) identity: Option<&'a Identity>,
+    pub(crate) newcomers: Newcomers,
 }
 
 impl<'a> Site<'a> {
@@ -105,6 +107,7 @@ impl<'a> Site<'a> {
             view: scratch,
             repo: None,
             identity: None,
+            newcomers: Newcomers::of(runner.store()),
         }
     }
 
@@ -139,7 +142,7 @@ impl Scope {
         if site.placement != Placement::None {
             let is_asked_for =
                 |file: &PathBuf| scope.read.contains(file) || scope.write.contains(file);
-            let mut secrets = workspace::untracked(scan.env_files(), &Settings::isolated());
+            let mut secrets = site.newcomers.secrets(&dir, scan.env_files());
             secrets.retain(|file| !is_asked_for(file));
             scope.hide.extend(secrets);
         }

@@ -8,6 +8,7 @@ use agentcore_grants::Grants;
 use agentcore_types::{Profile, Report, Usd};
 use agentcore_workspace::{Identity, Repo, Settings};
 
+use crate::newcomers::Newcomers;
 use crate::running::Closing;
 use crate::scope::{Granted, Site};
 use crate::workplace::Workplace;
@@ -102,6 +103,7 @@ impl Task {
             self.resolve(&planner)?;
             let scratch = tempfile::tempdir().map_err(Error::at(&std::env::temp_dir()))?;
             let (mut dir, _) = self.origin(&planner)?;
+            Newcomers::of(planner.store()).check(&dir)?;
             if self.place == Place::Worktree {
                 Repo::discover(&dir, &self.git)?;
                 if Site::exposes_metadata(self.request.profile.placement) {
@@ -125,6 +127,7 @@ impl Task {
             self.resolve(&opener)?;
             let name = self.request.name.as_deref().unwrap_or(self.request.profile.role());
             let directory = opener.store().create(name)?;
+            Newcomers::of(opener.store()).admit(&self.origin(&opener)?.0)?;
             let (place, granted) = Workplace::open(&self, &opener, &directory)?;
             Ok::<_, Error>((
                 directory,
@@ -220,6 +223,7 @@ impl Scope {
         let exec = blocking(move || {
             let dir = scope.checked_dir(&exec.workdir, granter.host())?;
             let directory = granter.store().create("exec")?;
+            Newcomers::of(granter.store()).admit(&dir)?;
             let site = Site::new(&dir, &granter, exec.placement, directory.path());
             let mut granted = scope.grant(exec.grants, &site)?;
             granted.variables.append(&mut exec.env);

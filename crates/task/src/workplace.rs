@@ -7,10 +7,11 @@ use agentcore_agent::{Request, Runner};
 use agentcore_grants::Scan;
 use agentcore_types::{Branch, Ending, Report, VcsLevel};
 use agentcore_workspace::{
-    self as workspace, Acquire, Checkpoint, Identity, Provider, Released, Repo, Settings,
-    Workspace, Worktrees,
+    self as workspace, Acquire, Checkpoint, Identity, Leftovers, Provider, Released, Repo,
+    Settings, Workspace, Worktrees,
 };
 
+use crate::newcomers::Newcomers;
 use crate::record::{self, Hold, Record};
 use crate::scope::{Granted, Site, VIEW};
 use crate::{Error, Place, Scope, Task, past};
@@ -40,6 +41,8 @@ pub(crate) struct Workplace {
 struct Before {
     /// The working directory, and the VCS metadata in it.
     metadata: Option<(PathBuf, Vec<PathBuf>)>,
+    /// Where to note the repositories that appear, unless they go with a worktree.
+    newcomers: Option<Newcomers>,
     checkpoint: Option<Checkpoint>,
     is_read_only: bool,
     notices: Vec<String>,
@@ -101,6 +104,7 @@ impl Workplace {
         }
 
         place.before.metadata = Some((granted.dir.clone(), granted.metadata.clone()));
+        place.before.newcomers = place.workspace.is_none().then(|| Newcomers::of(runner.store()));
         place.before.is_read_only =
             scope.read_only && scope.write.is_empty() && request.grants == Default::default();
         if task.checkpoint && place.workspace.is_none() && !place.before.is_read_only {
@@ -146,8 +150,8 @@ impl Workplace {
         let scope = scope.resolved(dir, runner.host());
         let mut acquire = Acquire::new(name).branch(branch).temporary();
         if repo.branch(branch)?.is_none() {
-            let secrets =
-                workspace::untracked(Scan::of(repo.root())?.env_files(), &Settings::isolated());
+            let secrets = Newcomers::of(runner.store())
+                .secrets(repo.root(), Scan::of(repo.root())?.env_files());
             acquire = acquire.carry_edits().hidden(secrets).hidden(&scope.hide);
         }
         let made = worktrees(runner.store(), repo)?.acquire(&acquire)?;
@@ -187,6 +191,11 @@ impl Workplace {
         if let Some((dir, known)) = &self.before.metadata {
             let now = Scan::of(dir).unwrap_or_default();
             let new = now.vcs_metadata().iter().filter(|path| known.binary_search(path).is_err());
+            if let Some(newcomers) = &self.before.newcomers
+                && let Err(error) = new.clone().try_for_each(|path| newcomers.note(path))
+            {
+                report.notices.push(format!("a new repository could not be noted: {error}"));
+            }
             let named = new.filter_map(|path| path.strip_prefix(dir).ok());
             report.created_repositories =
                 named.map(|path| path.to_string_lossy().into_owned()).collect();
@@ -228,6 +237,10 @@ impl Workplace {
             (None, Some(repo)) => repo.import(view, &self.record.branch),
             (None, None) => return true,
         };
+        report.notices.extend(Leftovers::of(view).map(|left| {
+            let (references, place) = (left.references.join(", "), left.git_dir.display());
+            format!("not imported, and kept in {place} until the session is pruned: {references}")
+        }));
         let error = match imported {
             Ok(_) | Err(workspace::Error::NoWritableView(_)) => return true,
             Err(error) => error,

@@ -29,6 +29,7 @@
 
 mod bundle;
 mod checkpoint;
+mod contained;
 mod diff;
 mod disk;
 mod error;
@@ -51,16 +52,17 @@ mod view;
 mod workspace;
 
 pub use checkpoint::Checkpoint;
+pub use contained::is_self_contained;
 pub use diff::{Change, ChangeKind, Diff};
 pub use error::{Error, Result, Unsupported};
 pub use history::{Commit, History};
 pub use id::Id;
-pub use import::Rejection;
+pub use import::{Leftovers, Rejection};
 pub use replay::{Progress, Replay, ReplayError, ReplayRequest, ReplayState, Replayed};
 pub use repo::Repo;
 pub use settings::{Identity, Settings};
 pub use sign::{SignError, Signer, Signing, ToSign};
-pub use tracked::untracked;
+pub use tracked::{untracked, untracked_or_edited};
 pub use view::{Access, Attach, Mount, View, ViewRequest};
 pub use workspace::{Acquire, InPlace, Info, Provider, Released, Saved, Workspace, Worktrees};
 

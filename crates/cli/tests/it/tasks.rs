@@ -216,3 +216,62 @@ fn a_skill_comes_from_git_and_then_from_the_cache() {
         assert!(outside.stderr.contains("has no directory"), "{}", outside.stderr);
     });
 }
+
+#[test]
+fn a_planted_repository_that_leads_to_another_is_refused() {
+    isolated(|| {
+        for plant in [
+            "echo gitdir: OTHER >.git",
+            "ln -s OTHER .git",
+            "git init -q && echo OTHER/objects >.git/objects/info/alternates",
+            "mkdir -p .jj/repo/store && printf OTHER >.jj/repo/store/git_target",
+            "for name in HEAD objects refs config; do ln -s OTHER/$name; done",
+        ] {
+            let rig = fake();
+            git(&rig, &["init", "-q", "../other"]);
+            let other = rig.root().join("other/.git");
+            crash(&rig, &plant.replace("OTHER", other.to_str().unwrap()), &[]);
+            let refusal = run(&rig, "true", &[]).exits(2).stderr;
+            assert!(refusal.contains("leads outside itself"), "{plant}: {refusal}");
+            agentcore(&rig, &["exec", "--", "true"]).exits(125);
+        }
+    });
+}
+
+#[test]
+fn a_session_cannot_unhide_a_secret_by_adding_it_to_a_repository_of_its_own() {
+    isolated(|| {
+        let rig = fake();
+        rig.write(".env", "SECRET\n");
+        rig.write("sub/.env", "SECRET\n");
+        let add = "git init -q && git update-index --add --cacheinfo 100644,$(echo | git hash-object -w --stdin),.env";
+        run(&rig, &format!("(cd sub && {add}) && {add}"), &[]).exits(0);
+        run(&rig, "git ls-files | grep -q env && ! grep SECRET .env sub/.env", &[]).exits(0);
+        run(&rig, "! grep SECRET .env", &["-C", "sub"]).exits(0);
+
+        git(&rig, &["add", ".env"]);
+        run(&rig, "grep -q SECRET .env", &[]).exits(0);
+    });
+}
+
+#[test]
+fn pruning_removes_the_unpacked_agents_that_are_no_longer_used() {
+    isolated(|| {
+        let rig = fake();
+        let [old, new] = ["old", "new"].map(|name| rig.root().join("state/unpacked").join(name));
+        [&old, &new].iter().for_each(|dir| fs::create_dir_all(dir.join("files")).unwrap());
+        fs::File::open(&old).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        agentcore(&rig, &["sessions", "prune"]).exits(0);
+        assert_eq!(fs::read_dir(old.parent().unwrap()).unwrap().count(), 1);
+        assert!(new.exists());
+    });
+}
+
+#[test]
+fn a_plain_command_is_refused_the_level_write() {
+    isolated(|| {
+        let rig = repository(fake());
+        let refusal = agentcore(&rig, &["exec", "--vcs", "write", "--", "touch", "ran"]).exits(125);
+        assert!(refusal.stderr.contains("would be lost") && !rig.project().join("ran").exists());
+    });
+}

@@ -249,3 +249,17 @@ fn recovery_does_not_follow_a_git_file_that_the_session_planted() {
         assert_eq!(git(&rig, &["-C", "../other", "branch"]), "* main\n");
     });
 }
+
+#[test]
+fn commits_beside_the_sessions_head_are_named() {
+    isolated(|| {
+        let rig = repository(fake());
+        let script = format!(
+            "git checkout -qb side && {COMMIT} && git checkout -q - && echo x >a.txt && git stash -q"
+        );
+        let report = run(&rig, &script, &["--worktree", "--vcs", "write"]).exits(0).report();
+        assert!(report["notices"].to_string().contains("refs/heads/side, refs/stash"), "{report}");
+        let report = run(&rig, COMMIT, &["--worktree", "--vcs", "write"]).exits(0).report();
+        assert!(!report["notices"].to_string().contains("not imported"), "{report}");
+    });
+}

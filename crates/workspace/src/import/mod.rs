@@ -4,6 +4,7 @@
 //! set aside, and only the objects that one commit needs are copied, each after a check.
 
 mod check;
+mod leftovers;
 mod quarantine;
 
 use std::path::Path;
@@ -13,6 +14,7 @@ use gix::bstr::ByteSlice;
 use gix::hashtable::HashMap;
 use gix::objs::{Exists, Kind};
 
+pub use self::leftovers::Leftovers;
 use self::quarantine::Quarantine;
 use crate::error::{Error, Result};
 use crate::files::Files;

@@ -10,6 +10,7 @@ use gix::bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use self::private_dir::PrivateDir;
+use crate::contained::has_plain_files;
 use crate::disk::{self, StoredPath};
 use crate::error::{At, Result, Unsupported};
 use crate::git::Git;
@@ -261,18 +262,6 @@ impl ViewRequest {
         private.attach(view, dir, Access::ReadOnly);
         Ok(true)
     }
-}
-
-/// Whether the files that opening a repository reads are neither links, which could lead anywhere, nor pipes.
-fn has_plain_files(layout: &Layout) -> bool {
-    let own = ["HEAD", "index", "commondir", "gitdir", "config.worktree"]
-        .map(|name| layout.git_dir.join(name));
-    let shared = ["config", "packed-refs", "refs", "info", "objects/info/alternates"];
-    let mut paths = own.into_iter().chain(shared.map(|name| layout.common_dir.join(name)));
-    !layout.root.join(".git").is_symlink()
-        && paths.all(|path| {
-            path.symlink_metadata().map_or(true, |found| found.is_file() || found.is_dir())
-        })
 }
 
 impl View {

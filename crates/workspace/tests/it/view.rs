@@ -117,14 +117,15 @@ fn a_planted_repository_cannot_bring_another_into_view() {
     );
     sh(&scratch.root, "echo $PWD/private/.git/objects >repo/borrower/.git/objects/info/alternates");
     sh(&scratch.root, "mkfifo repo/pipe/.git/config");
+    sh(&scratch.repo, "git init -qb main branch; mkfifo branch/.git/refs/heads/main");
     let view = build(
         &scratch,
         ViewRequest::new(&scratch.repo, VcsLevel::Read)
-            .repositories([".", "pipe", "pointer", "borrower"]),
+            .repositories([".", "pipe", "pointer", "borrower", "branch"]),
     );
     assert_eq!(
         view.hidden,
-        ["borrower", "pipe", "pointer"].map(|name| scratch.repo.join(name).join(".git"))
+        ["borrower", "branch", "pipe", "pointer"].map(|name| scratch.repo.join(name).join(".git"))
     );
     assert_eq!(view.mounts.len(), 2);
 }
