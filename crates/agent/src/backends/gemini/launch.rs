@@ -35,10 +35,8 @@ fn settings(turn: &Turn, model: &str) -> Result<Value, Unsupported> {
     let servers: Map<_, _> =
         turn.mcp_servers.iter().map(|(name, entry)| (name.clone(), server(entry))).collect();
     let skills = Vec::from_iter(turn.skills.iter().map(|dir| dir.to_string_lossy()));
-    // No switch stops it from reading instructions, but it can be given a name that no project can guess.
-    let unguessable = format!("NONE-{:016x}.md", fastrand::u64(..));
-    let none = [unguessable.as_str()];
-    let instruction_files = if trusted { DESCRIPTOR.instruction_files } else { &none };
+    // It reads `GEMINI.md` whatever is named here, so a turn that must not see that has it hidden.
+    let instruction_files = if trusted { DESCRIPTOR.instruction_files } else { &["GEMINI.md"] };
     let mut settings = json!({
         "privacy": {"usageStatisticsEnabled": false},
         // The gateway retries whatever fails before its first byte.

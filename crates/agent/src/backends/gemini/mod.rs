@@ -51,7 +51,12 @@ impl Backend for Gemini {
     }
 
     fn assistance(&self) -> Assistance {
-        Assistance { probe_servers: true, system_prompt: true, ..Assistance::NONE }
+        Assistance {
+            probe_servers: true,
+            system_prompt: true,
+            loaded_instructions: &["GEMINI.md"],
+            ..Assistance::NONE
+        }
     }
 
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {
