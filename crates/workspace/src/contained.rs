@@ -16,7 +16,7 @@ pub fn is_self_contained(metadata: &Path) -> bool {
     if metadata.is_symlink() || !metadata.is_dir() || !has_no_link_or_pipe(metadata) {
         return false;
     }
-    if !metadata.ends_with(".jj") {
+    if metadata.file_name().is_none_or(|name| name != ".jj") {
         return ["commondir", "objects/info/alternates"]
             .iter()
             .all(|name| !metadata.join(name).exists());
