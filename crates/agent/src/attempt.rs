@@ -101,7 +101,9 @@ fn stage(runner: &Runner, request: &mut Request, step: Step) -> Result<Staged, E
     let home = resumed.as_ref().map_or_else(|| Home::fresh(&directory), Home::resumed)?;
     skills.copy()?;
     write_prompts(&directory, &request.prompt, &turn.system_prompt)?;
-    gateway.store = Some(Arc::new(SpendFile(directory.path().join(store::SPEND))));
+    if !request.is_replay() {
+        gateway.store = Some(Arc::new(SpendFile(directory.path().join(store::SPEND))));
+    }
     Ok(Staged { plan, directory, home, began })
 }
 

@@ -27,7 +27,8 @@ pub(crate) async fn run(
             request = returned;
             let role = request.fallbacks[earlier.len()].role();
             match started {
-                Ok((started, _)) => {
+                Ok((started, next)) => {
+                    records.hand_over(&next.id, &mut report);
                     let message =
                         format!("{} has {}; turning to {role}", report.role, report.ending);
                     caller.undelivered.push(Event::Notice { message });

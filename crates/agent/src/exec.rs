@@ -29,6 +29,8 @@ pub struct Exec {
     pub grants: Grants,
     /// Variables to set. Each must be granted.
     pub env: BTreeMap<String, String>,
+    /// A profile's variables, which are set under those. `$NAME` in a value stands for a granted variable of the host.
+    pub profile_env: BTreeMap<String, String>,
     /// What enforces the grants.
     pub placement: Placement,
     /// What its container or Docker Sandbox is made of.
@@ -57,6 +59,7 @@ impl Exec {
             workdir: workdir.into(),
             grants,
             env: BTreeMap::new(),
+            profile_env: BTreeMap::new(),
             placement: Placement::default(),
             box_options: BoxOptions::default(),
             stdio: [Stdio::Inherit, Stdio::Inherit, Stdio::Inherit],
@@ -97,6 +100,7 @@ impl Runner {
             workdir,
             grants,
             env,
+            profile_env,
             placement,
             box_options,
             stdio: [stdin, stdout, stderr],
@@ -111,6 +115,7 @@ impl Runner {
             let mut ask = Ask::new(workdir).placement(placement);
             ask.box_options = box_options;
             ask.variables = env.iter().collect();
+            ask.profile_variables = profile_env.iter().collect();
             let route =
                 |profile: &Profile| runner.route(&*runner.backend_for(&profile.agent)?, profile);
             let routes: Vec<_> = withheld.iter().flat_map(route).collect();

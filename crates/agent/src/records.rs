@@ -85,6 +85,12 @@ impl Records {
         report.notices.extend(settling.await.into_iter().flatten());
     }
 
+    /// Names the attempt that carries the run on, so that stopping this session's id reaches it.
+    pub(crate) fn hand_over(&self, next: &str, report: &mut Report) {
+        let written = store::write_json(&self.path().join(store::NEXT), &next);
+        report.notices.extend(written.err().map(|error| error.to_string()));
+    }
+
     /// Writes `result.json` and lets go of the directory.
     pub(crate) fn store(self, report: &mut Report) {
         drop(self.process);

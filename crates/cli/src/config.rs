@@ -129,7 +129,7 @@ impl Config {
                     ));
                 }
                 let link = match self.entry(Some(&name)) {
-                    Err(_) if agents.contains(&name.as_str()) => {
+                    Err(_) if agents.iter().any(|agent| agent.eq_ignore_ascii_case(&name)) => {
                         Entry { profile: Profile::new(name), ..Entry::default() }
                     }
                     found => found?,

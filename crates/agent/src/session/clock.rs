@@ -49,10 +49,6 @@ impl Clock {
         self.last_activity = now;
     }
 
-    pub(crate) fn last_activity(&self) -> Instant {
-        self.last_activity
-    }
-
     pub(crate) fn wait_for(&mut self, waiting: Waiting, now: Instant) {
         if waiting == self.waiting {
             return;

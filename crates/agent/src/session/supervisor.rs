@@ -54,6 +54,9 @@ pub(crate) struct Supervisor {
     approver: Option<Approver>,
     approvals: FuturesUnordered<BoxFuture<'static, (Permission, Decision)>>,
     farewell: Farewell,
+    /// The last sign of real work. Once the agent has answered, only the model's traffic is one.
+    last_work: Instant,
+    was_ending: bool,
     can_steer: bool,
     /// Overloads to sit out, for an agent that answers them by turning to another model.
     overloads_to_bear: u32,
@@ -97,6 +100,8 @@ impl Supervisor {
             approver: parts.approver,
             approvals: FuturesUnordered::new(),
             farewell: Farewell::NotBegun,
+            last_work: parts.began,
+            was_ending: false,
             can_steer: parts.can_steer,
             overloads_to_bear: parts.overloads_to_bear,
         }
@@ -158,6 +163,9 @@ impl Supervisor {
         if self.course.is_ending() {
             self.input.close_once_sent();
         }
+        if !self.was_ending {
+            (self.was_ending, self.last_work) = (self.course.is_ending(), Instant::now());
+        }
         if self.course.phase() == Phase::Stopped && matches!(self.farewell, Farewell::NotBegun) {
             self.farewell = Farewell::Asked(Instant::now());
         }
@@ -187,9 +195,9 @@ impl Supervisor {
     fn deadline(&self) -> Option<Instant> {
         let limit = self.clock.next().map(|(_, at)| at);
         match self.farewell {
-            // An agent that has answered may stay while it shows life: background work can still amend its answer.
+            // An agent that has answered may stay while it uses the model: background work can still amend its answer.
             Farewell::NotBegun if self.course.is_ending() && self.course.out.events.is_empty() => {
-                limit.into_iter().chain([self.clock.last_activity() + LEAVE_GRACE]).min()
+                limit.into_iter().chain([self.last_work + LEAVE_GRACE]).min()
             }
             Farewell::NotBegun => limit,
             Farewell::Asked(at) => Some(at + LEAVE_GRACE),
@@ -220,7 +228,8 @@ impl Supervisor {
     fn on_happening(&mut self, happening: Happening) {
         // A session that only knocks at closed doors is not at work.
         if !matches!(happening, Happening::Denied(_)) {
-            self.clock.touch(Instant::now());
+            self.last_work = Instant::now();
+            self.clock.touch(self.last_work);
         }
         match happening {
             Happening::GaveUp(Stop::Upstream(error))

@@ -8,6 +8,7 @@
 //! | `spend.json` | The spend so far, rewritten after each model request |
 //! | `outcome.json` | The outcome that the agent reported |
 //! | `agent.pid` | The agent's process, while it runs |
+//! | `next.json` | The id of the fallback attempt that carried the run on |
 //! | `result.json` | The report. A session that has none is running or was interrupted |
 //! | `conversation.json`, `totals.json`, `home/` | What a resumed run needs |
 //! | `config/`, `tmp/` | Generated files and temporary ones, removed at the end |
@@ -49,6 +50,7 @@ pub(crate) const STDERR: &str = "stderr.log";
 pub(crate) const SPEND: &str = "spend.json";
 pub(crate) const OUTCOME: &str = "outcome.json";
 pub(crate) const RESULT: &str = "result.json";
+pub(crate) const NEXT: &str = "next.json";
 pub(crate) const STOP_NOTE: &str = "interrupted";
 pub(crate) const CONVERSATION: &str = "conversation.json";
 pub(crate) const TOTALS: &str = "totals.json";

@@ -154,6 +154,14 @@ impl StoredSession {
         self.home_owner().join(HOME)
     }
 
+    /// The latest attempt of the run that this session belongs to: itself, unless a fallback took over.
+    pub fn last_attempt(mut self) -> Result<Self, StoreError> {
+        while let Some(next) = read_json::<String>(&self.path.join(super::NEXT))? {
+            self = Self::open(self.path.with_file_name(next))?;
+        }
+        Ok(self)
+    }
+
     pub(crate) fn home_owner(&self) -> PathBuf {
         self.path.with_file_name(&self.record.home)
     }

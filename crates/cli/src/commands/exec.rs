@@ -23,7 +23,7 @@ pub(crate) struct Exec {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
-    /// A profile whose grants and placement to use [default: the one called `default`]
+    /// A profile whose grants, variables and placement to use [default: the one called `default`]
     #[arg(long, short, value_name = "NAME")]
     profile: Option<String>,
     /// The configuration file [default: ~/.config/agentcore/config.toml]
@@ -47,6 +47,8 @@ impl Exec {
         let mut exec =
             agent::Exec::new(self.command.remove(0), self.command, &self.place.dir, Grants::new());
         (exec.placement, exec.box_options) = self.place.over(&entry.profile);
+        exec.grants = entry.profile.env.keys().fold(exec.grants, Grants::env);
+        exec.profile_env = entry.profile.env;
         let mut signals = StopSignals::catch()?;
         let mut execution = self.grants.added_to(entry.grants).exec(&runner, exec).await?;
         loop {

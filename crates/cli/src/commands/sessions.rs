@@ -158,6 +158,7 @@ impl Kill {
 }
 
 async fn stop(session: StoredSession) -> Result<(Value, String), StoreError> {
+    let session = session.last_attempt()?;
     let state = session.stop("it was stopped with `agentcore kill`").await?;
     Ok((to_json(&session, &state), format!("{}: {}", session.record().id, state.name())))
 }

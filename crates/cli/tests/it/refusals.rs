@@ -92,3 +92,20 @@ fn exec_exits_as_its_command_does_or_with_125() {
         assert_eq!(std::fs::read_dir(rig.root().join("state/sessions")).unwrap().count(), 0);
     });
 }
+
+#[test]
+fn exec_sets_a_profiles_variables_from_granted_ones_only() {
+    isolated(|| {
+        let mut rig = Rig::new("claude");
+        rig.host.set("WORD", "word");
+        rig.write(
+            rig.root().join("home/.config/agentcore/config.toml"),
+            "[profiles.default]\nenv = { MADE = '$WORD!' }",
+        );
+        assert_eq!(
+            agentcore(&rig, &["exec", "--env", "WORD", "--", "printenv", "MADE"]).exits(0).stdout,
+            "word!\n"
+        );
+        assert!(agentcore(&rig, &["exec", "--", "true"]).exits(125).stderr.contains("--env WORD"));
+    });
+}

@@ -143,3 +143,28 @@ fn a_session_in_its_check_is_running_and_can_be_killed() {
         assert_eq!(supervisor.wait().unwrap().code(), Some(130));
     });
 }
+
+#[test]
+fn the_first_attempts_id_stops_the_fallback_that_took_over() {
+    isolated(|| {
+        let first_time = "if ! [ -e tried ]; then touch tried";
+        let rig = Rig::with_fake(
+            FakeAgent::new()
+                .shell(first_time)
+                .fails(429, "Busy.")
+                .exits(0)
+                .shell("fi")
+                .says("Second try."),
+        );
+        let mut running = command(&rig, &["run", "--json", "--fallback", "Claude", "go"])
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut lines = BufReader::new(running.stdout.take().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().contains("Second try.")));
+        let first = agentcore(&rig, &["sessions", "--json"]).exits(0).lines().remove(0);
+        assert_eq!(first["ending"], "no_capacity");
+        agentcore(&rig, &["kill", first["id"].as_str().unwrap()]).exits(0);
+        assert_eq!(running.wait().unwrap().code(), Some(130));
+    });
+}

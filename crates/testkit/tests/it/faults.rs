@@ -66,6 +66,17 @@ fn an_agent_that_stays_after_its_result_is_killed_and_still_completed() {
 }
 
 #[test]
+fn an_agent_that_chatters_after_its_result_is_not_waited_for() {
+    isolated(async {
+        let chatter = "while :; do echo still here; sleep 0.1; done";
+        assert_eq!(
+            run(FakeAgent::new().answers("Done.").shell(chatter)).await.0.ending,
+            Ending::Completed
+        );
+    });
+}
+
+#[test]
 fn the_last_of_two_results_is_reported() {
     isolated(async {
         let task = |subtype| json!({"type": "system", "subtype": subtype, "task_id": "t", "task_type": "local_agent"});

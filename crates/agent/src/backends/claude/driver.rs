@@ -128,6 +128,7 @@ impl ClaudeDriver {
         let text = result.result.filter(|_| ending == Ending::Completed).unwrap_or_default();
         let turns = Some(std::mem::take(&mut self.replies));
         (self.unheard, self.interrupted) = (0, false);
+        self.background.clear();
         out.settle(Settlement { ending, text, output: result.structured_output, turns });
     }
 
