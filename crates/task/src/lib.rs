@@ -38,5 +38,5 @@ pub use scope::Scope;
 pub use script::Script;
 pub use skills::{Refresh, SkillCache};
 pub use task::{Place, Task};
-pub use toolchains::Toolchains;
+pub use toolchains::{InvalidRegistry, Registry, Toolchains};
 pub use workplace::worktrees;

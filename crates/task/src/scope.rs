@@ -12,7 +12,8 @@ use agentcore_workspace::{self as workspace, Attach, Identity, Repo, Settings, V
 use serde::{Deserialize, Serialize};
 
 use crate::newcomers::Newcomers;
-use crate::{Error, Toolchains};
+use crate::toolchains::Registries;
+use crate::{Error, Registry, Toolchains};
 
 /// Variables that shape how programs behave, and hold no secret.
 const HARMLESS_VARIABLES: [&str; 9] =
@@ -42,6 +43,8 @@ pub struct Scope {
     pub tools: Vec<String>,
     /// Hosts to reach.
     pub allow_hosts: Vec<HostRule>,
+    /// Package registries to reach, each with its client set up and a cache that belongs to the project.
+    pub allow_registries: Vec<Registry>,
     /// Ports of the host's loopback that appear on the session's.
     pub host_ports: Vec<u16>,
     /// The access to version control, in place of `read`.
@@ -89,6 +92,12 @@ pub(crate) struct Site<'a> {
     /// The repository that `dir` is in, where that is known without asking the directory.
     pub(crate) repo: Option<&'a Repo>,
     pub(crate) identity: Option<&'a Identity>,
+    /// The user's own directory, of which `dir` may be a copy.
+    pub(crate) project: &'a Path,
+    /// Where the projects' caches are kept.
+    pub(crate) state: &'a Path,
+    /// The registries that only scripts reach. The session has their caches, to build on what was fetched.
+    pub(crate) fetched_from: &'a [Registry],
     pub(crate) newcomers: Newcomers,
 }
 
@@ -107,6 +116,9 @@ impl<'a> Site<'a> {
             view: scratch,
             repo: None,
             identity: None,
+            project: dir,
+            state: runner.store().root(),
+            fetched_from: &[],
             newcomers: Newcomers::of(runner.store()),
         }
     }
@@ -139,6 +151,8 @@ impl Scope {
         grants = grants.vcs(self.vcs.unwrap_or(VcsLevel::Read));
 
         let mut scope = self.resolved(&dir, site.host);
+        let cached =
+            Registries::resolve(site.fetched_from.iter().chain(&self.allow_registries), site.host)?;
         if site.placement != Placement::None {
             let is_asked_for =
                 |file: &PathBuf| scope.read.contains(file) || scope.write.contains(file);
@@ -148,7 +162,8 @@ impl Scope {
         }
         // A box has its own tools, and Claude Code's sandbox reads all of the host's.
         if site.placement == Placement::Os {
-            let toolchains = Toolchains::discover(site.host, &dir);
+            let mut toolchains = Toolchains::discover(site.host, &dir);
+            cached.displace(&mut toolchains);
             grants = toolchains
                 .grant(grants.system(), &mut variables, site.scratch)
                 .map_err(Error::at(site.scratch))?;
@@ -156,6 +171,11 @@ impl Scope {
         if Site::has_views(site.placement) {
             grants = show_repositories(grants, &mut variables, &scan, &scope.hide, site)?;
         }
+        if matches!(site.placement, Placement::Os | Placement::Container) {
+            grants = cached.cache(grants, (site.state, site.project), site.host, site.scratch)?;
+        }
+        grants =
+            Registries::resolve(&self.allow_registries, site.host)?.open(grants, &mut variables);
         grants = scope.add_named(grants, &mut variables, &dir, site.host);
         let metadata = scan.vcs_metadata().to_vec();
         grants = self.grant_tools(grants).scanned(scan);

@@ -11,7 +11,8 @@ use agentcore_grants::{BoxOptions, Environment};
 use agentcore_sandbox::Stdio;
 use agentcore_types::{Check, Denial, Profile, duration};
 
-use crate::{Error, Scope};
+use crate::toolchains::Registries;
+use crate::{Error, Registry, Scope};
 
 /// How much of a script's output a report and a repair turn get.
 const TAIL_BYTES: u64 = 8 * 1024;
@@ -22,7 +23,7 @@ const TAIL_BYTES: u64 = 8 * 1024;
 pub struct Script {
     /// What `sh -c` is given.
     pub command: String,
-    /// Paths, variables, hosts and ports that it gets beyond the session's.
+    /// Paths, variables, hosts, registries and ports that it gets beyond the session's.
     pub extra: Scope,
     /// How long it may take. Without a value, as long as the session may.
     pub timeout: Option<Duration>,
@@ -59,7 +60,12 @@ impl Script {
             .filter_map(|name| Some((name.clone(), host.get(name)?.to_str()?.into())));
         exec.env.extend(named);
         let timeout = self.timeout.or(request.profile.timeout).unwrap_or(Profile::DEFAULT_TIMEOUT);
-        Confined { command: self.command.clone(), exec, timeout }
+        Confined {
+            command: self.command.clone(),
+            exec,
+            timeout,
+            registries: self.extra.allow_registries.clone(),
+        }
     }
 }
 
@@ -67,6 +73,7 @@ pub(crate) struct Confined {
     command: String,
     exec: Exec,
     timeout: Duration,
+    registries: Vec<Registry>,
 }
 
 impl Confined {
@@ -77,7 +84,9 @@ impl Confined {
         home: PathBuf,
         log: &Path,
     ) -> Result<Ran, Error> {
-        let Self { command, mut exec, timeout } = self;
+        let Self { command, mut exec, timeout, registries } = self;
+        exec.grants =
+            Registries::resolve(&registries, runner.host())?.open(exec.grants, &mut exec.env);
         let output = File::options().create_new(true).append(true).open(log);
         let (stdout, stderr) =
             output.and_then(|file| Ok((file.try_clone()?, file))).map_err(Error::at(log))?;

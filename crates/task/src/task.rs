@@ -113,6 +113,7 @@ impl Task {
                 }
             }
             let site = Site::new(&dir, &planner, self.request.profile.placement, scratch.path());
+            let site = Site { state: scratch.path(), ..site };
             let granted = self.scope.grant(self.request.grants.clone(), &site)?;
             Ok::<_, Error>((granted.into_request(self.request), scratch))
         });
@@ -176,7 +177,8 @@ impl Task {
             };
         }
         let cache = SkillCache::new(runner.store()).refresh(self.skill_refresh);
-        cache.resolve(fallbacks.iter_mut().chain([profile]), &self.git)
+        cache.resolve(fallbacks.iter_mut().chain([profile]), &self.git)?;
+        Ok(self.request.adopt_user_servers(runner)?)
     }
 }
 

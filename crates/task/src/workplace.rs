@@ -92,7 +92,12 @@ impl Workplace {
         let exposed = exposed.filter(|_| Site::exposes_metadata(request.profile.placement));
         exposed.map(Workspace::remove_metadata).transpose()?;
         let repo = place.workspace.as_deref().map_or(place.repo.as_ref(), Workspace::repo);
+        let scripts = task.setup.iter().chain(&task.check);
+        let fetched_from: Vec<_> =
+            scripts.flat_map(|it| it.extra.allow_registries.clone()).collect();
         let site = Site {
+            project: &place.record.dir,
+            fetched_from: &fetched_from,
             repo,
             identity: Some(identity),
             view: &view_directory,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use agentcore::agent::Runner;
 use agentcore::gateway::Outbound;
 use agentcore::grants::{BoxOptions, HostRule};
-use agentcore::task::Scope;
+use agentcore::task::{Registry, Scope};
 use agentcore::types::{Placement, Profile, VcsLevel};
 use clap::Args;
 
@@ -94,6 +94,9 @@ pub(crate) struct GrantArgs {
     /// Let it reach a host, a *.domain, or an address range
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<HostRule>,
+    /// Let it reach a package registry: npm, pypi, crates or go [default URL: your own client's]
+    #[arg(long, value_name = "NAME[=URL]")]
+    allow_registry: Vec<Registry>,
     /// Make a TCP port of this machine's loopback appear on its own
     #[arg(long, value_name = "PORT")]
     host_port: Vec<u16>,
@@ -117,6 +120,7 @@ impl GrantArgs {
         scope.hide.extend(self.hide.into_iter().map(absolute));
         scope.env.extend(self.env);
         scope.allow_hosts.extend(self.allow_host);
+        scope.allow_registries.extend(self.allow_registry);
         scope.host_ports.extend(self.host_port);
         if !self.tool.is_empty() {
             scope.tools = self.tool;

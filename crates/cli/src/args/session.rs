@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use agentcore::agent::Runner;
 use agentcore::agent::backend::{ProjectTrust, SystemPrompt};
+use agentcore::agent::{Runner, UserTrust};
 use agentcore::gateway::TapeMode;
 use agentcore::task::{Refresh, Task};
 use agentcore::types::{McpServer, ValidOutcomes, WorkRef};
@@ -30,6 +30,9 @@ pub(crate) struct SessionArgs {
     /// Let the agent load the project's own hooks, plugins, servers and settings, inside the sandbox
     #[arg(long)]
     trust_project: bool,
+    /// Let the agent load your own hooks and MCP servers, inside the sandbox
+    #[arg(long)]
+    trust_user: bool,
     #[command(flatten)]
     turn: TurnArgs,
 }
@@ -82,12 +85,15 @@ impl SessionArgs {
     }
 
     pub(crate) fn task(self, prompt: String, runner: &Runner) -> Result<Task, Failure> {
-        let Self { agent, place, workplace, grants, trust_project, turn } = self;
+        let Self { agent, place, workplace, grants, trust_project, trust_user, turn } = self;
         let mut task = Task::new(&place.dir, prompt);
         let request = &mut task.request;
         task.scope = grants.added_to(agent.apply(request, runner)?);
         if trust_project {
             request.trust = ProjectTrust::Everything;
+        }
+        if trust_user {
+            request.user_trust = UserTrust::Everything;
         }
         request.resume = turn.resume;
         request.work = turn.work.map(WorkRef::new).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! What happens around a session: its worktree, set-up and check.
 
-use agentcore::task::{Place, Task};
+use agentcore::grants::HostRule;
+use agentcore::task::{Place, Registry, Task};
 use agentcore::workspace::{Identity, Settings};
 use clap::Args;
 
@@ -13,6 +14,15 @@ pub(crate) struct WorkArgs {
     /// A shell command to run first, in the sandbox
     #[arg(long, value_name = "CMD")]
     setup: Option<String>,
+    /// Let the set-up command alone reach a host (repeatable)
+    #[arg(long, value_name = "HOST[:PORT]", requires = "setup")]
+    setup_host: Vec<HostRule>,
+    /// Let the set-up command alone reach a package registry (repeatable)
+    #[arg(long, value_name = "NAME[=URL]", requires = "setup")]
+    setup_registry: Vec<Registry>,
+    /// Give the set-up command alone a variable (repeatable)
+    #[arg(long, value_name = "NAME[=VALUE]", requires = "setup")]
+    setup_env: Vec<String>,
     /// A shell command that must pass afterwards, in the sandbox; the agent gets one turn to repair a failure
     #[arg(long, value_name = "CMD")]
     check: Option<String>,
@@ -27,6 +37,11 @@ impl WorkArgs {
             task.place = Place::Worktree;
         }
         (task.setup, task.check) = (self.setup.map(Into::into), self.check.map(Into::into));
+        if let Some(setup) = &mut task.setup {
+            setup.extra.allow_hosts = self.setup_host;
+            setup.extra.allow_registries = self.setup_registry;
+            setup.extra.env = self.setup_env;
+        }
         task.identity = self.author.unwrap_or_default();
         task.git = Settings::from_env();
     }

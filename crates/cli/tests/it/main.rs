@@ -7,6 +7,7 @@ mod confinement;
 mod container;
 mod doctor;
 mod native;
+mod networks;
 mod project;
 mod refusals;
 mod review;

@@ -9,6 +9,15 @@ use super::Toolchains;
 /// What Cargo has downloaded. It unpacks from these into the private home, which it can write.
 const DOWNLOADS: [&str; 3] = ["registry/index", "registry/cache", "git/db"];
 
+/// Cargo's configuration, from a home.
+pub(super) const CONFIG: &str = ".cargo/config.toml";
+
+/// The text of the user's own configuration.
+pub(super) fn config(host: &Environment) -> Option<String> {
+    let named = host.get("CARGO_HOME").map(|cargo| Path::new(cargo).join("config.toml"));
+    std::fs::read_to_string(named.or_else(|| Some(Path::new(host.get("HOME")?).join(CONFIG)))?).ok()
+}
+
 pub(super) fn add(found: &mut Toolchains, host: &Environment, home: &Path) {
     let located = |variable, default| {
         host.get(variable).map_or_else(|| home.join(default), PathBuf::from).canonicalize().ok()
@@ -32,17 +41,13 @@ pub(super) fn add(found: &mut Toolchains, host: &Environment, home: &Path) {
             .map(|name| cargo.join(name));
         found.hidden.extend(private.into_iter().filter(|file| file.is_file()));
     }
-    let config = std::fs::read_to_string(cargo.join("config.toml")).ok();
     found.generated.extend(
-        config
-            .as_deref()
-            .and_then(sources_of)
-            .map(|sources| (".cargo/config.toml".into(), sources)),
+        config(host).as_deref().and_then(sources_of).map(|sources| (CONFIG.into(), sources)),
     );
 }
 
 /// The part of Cargo's configuration that says under which name downloads are filed: mirrors and registries.
-fn sources_of(config: &str) -> Option<String> {
+pub(super) fn sources_of(config: &str) -> Option<String> {
     let mut config: toml::Table = config.parse().ok()?;
     config.retain(|key, _| matches!(key, "source" | "registries"));
     let tables = config

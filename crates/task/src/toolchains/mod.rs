@@ -2,12 +2,16 @@
 
 mod cargo;
 mod prefix;
+mod registry;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use agentcore_grants::{Access, Environment, Grants};
+
+pub(crate) use registry::Registries;
+pub use registry::{InvalidRegistry, Registry};
 
 /// Variables that choose a toolchain or its version, and hold no secret.
 const SELECTING_VARIABLES: [&str; 12] = [

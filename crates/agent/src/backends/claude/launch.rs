@@ -124,11 +124,20 @@ fn add_tools(turn: &Turn, launch: &mut Launch) -> Result<(), Unsupported> {
     let deny: BTreeSet<_> =
         tools.deny_rules.iter().cloned().chain(withheld).chain(unwanted).collect();
     if let Some(sandbox) = &turn.own_sandbox {
+        if turn.hooks.is_some() {
+            return Err(Unsupported::new(
+                "hooks, which its own sandbox does not confine",
+                "use another placement",
+            ));
+        }
         return super::own_sandbox::add(turn, sandbox, (allow, deny), launch);
     }
     // Its own sandbox cannot start inside ours, and would then fail every command.
-    let settings =
+    let mut settings =
         json!({"permissions": {"allow": allow, "deny": deny}, "sandbox": {"enabled": false}});
+    if let Some(hooks) = &turn.hooks {
+        settings["hooks"] = hooks.clone();
+    }
     launch.args(["--permission-mode=default", "--permission-prompt-tool=stdio"]);
     add_file(turn, launch, "--settings", "settings.json", settings.to_string());
     Ok(())

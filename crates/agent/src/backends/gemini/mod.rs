@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 pub(super) use self::launch::thinking_config;
 use super::acp::{AcpDriver, Adapter, Call, ToolKind, as_text, mcp_name};
 use crate::backend::{
-    Assistance, Backend, Descriptor, Driver, Feature, Launch, ToolNames, Turn, Unsupported,
+    Account, Assistance, Backend, Descriptor, Driver, Feature, Launch, ToolNames, Turn, Unsupported,
 };
 
 static DESCRIPTOR: Descriptor = Descriptor {
@@ -57,6 +57,10 @@ impl Backend for Gemini {
             loaded_instructions: &["GEMINI.md"],
             ..Assistance::NONE
         }
+    }
+
+    fn account(&self) -> Account {
+        Account::instructed(".gemini", &["GEMINI.md"])
     }
 
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {

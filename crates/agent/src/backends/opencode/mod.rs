@@ -9,7 +9,7 @@ use agentcore_types::{McpServer, Tool};
 
 use super::acp::{AcpDriver, Adapter, Call, UsageSpan, as_text, mcp_name};
 use crate::backend::{
-    Assistance, Backend, Descriptor, Driver, Feature, Launch, ToolNames, Turn, Unsupported,
+    Account, Assistance, Backend, Descriptor, Driver, Feature, Launch, ToolNames, Turn, Unsupported,
 };
 
 /// One permission covers all of these, and the model's name decides which are offered.
@@ -59,6 +59,10 @@ impl Backend for OpenCode {
             search_program: Some("rg"),
             ..Assistance::NONE
         }
+    }
+
+    fn account(&self) -> Account {
+        Account::instructed(".config/opencode", &["AGENTS.md"])
     }
 
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {
