@@ -141,6 +141,9 @@ impl Store {
                 _ if record.started_at >= cutoff => None,
                 Ok(reason) => Some(reason.trim().to_owned()),
                 Err(_) if stored::is_held(session.path())? => Some("it is running".to_owned()),
+                Err(_) if agentcore_sandbox::has_sbx_record(session.path()) => {
+                    Some("its Docker Sandbox is left; run `agentcore kill --orphans`".to_owned())
+                }
                 Err(_) if homes_in_use.contains(&record.id) => {
                     Some("a later session continues its conversation".to_owned())
                 }
@@ -180,6 +183,7 @@ impl Store {
                 && is_old
                 && ![RECORD, KEEP].iter().any(|name| dir.join(name).exists())
                 && !stored::is_held(&dir)?
+                && !agentcore_sandbox::has_sbx_record(&dir)
             {
                 remove_tree(&dir)?;
             }

@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use agentcore_agent::store::Pruning;
 use agentcore_agent::{Enforce, Error, Request};
 use agentcore_grants::{Grants, RefusalKind, VcsLevel};
 use agentcore_testkit::{Action, FakeAgent, KEY, Rig};
@@ -198,10 +199,19 @@ fn a_sandbox_that_would_not_go_keeps_its_record_until_the_sweep() {
         let (report, _) =
             rig.complete(Request::new(profile, rig.project(), rig.grants(), "Go.")).await;
         let runner = rig.runner();
+        let prune = || {
+            runner
+                .store()
+                .prune("9000-01-01T00:00:00Z".parse().unwrap(), Pruning::Remove)
+                .unwrap()
+                .removed
+        };
+        assert_eq!(prune(), [""; 0]);
         runner.stop_orphans().await.unwrap_err();
 
         fs::remove_file(failing).unwrap();
         assert_eq!(runner.stop_orphans().await.unwrap(), [report.id.as_str()]);
+        assert_eq!(prune(), [report.id]);
     });
 }
 

@@ -113,12 +113,11 @@ impl ReviewerArgs {
         let mut settings = self.settings.as_deref().map(settings).transpose()?.unwrap_or_default();
         let mut request = Task::new(".", "").request;
         self.agent.apply(&mut request, &runner)?;
-        let placement = self.place.sandbox.unwrap_or(request.profile.placement);
-        request
-            .fallbacks
-            .iter_mut()
-            .chain([&mut request.profile])
-            .for_each(|profile| profile.placement = placement);
+        let (placement, box_options) = self.place.over(&request.profile);
+        for profile in request.fallbacks.iter_mut().chain([&mut request.profile]) {
+            profile.placement = placement;
+            box_options.apply_to(profile);
+        }
         settings.max_cost = request.max_cost.or(settings.max_cost);
         let profiles = request.fallbacks.iter_mut().chain([&mut request.profile]);
         SkillCache::new(runner.store()).resolve(profiles, &workspace::Settings::from_env())?;
