@@ -6,10 +6,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use agentcore_agent::store::{KEEP, StoreError, StoredSession};
-use agentcore_workspace::Identity;
+use agentcore_workspace::{Identity, Leftovers};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::scope::VIEW;
 
 const VERSION: u32 = 1;
 const RECORD: &str = "task.json";
@@ -128,9 +129,17 @@ pub(crate) fn is_kept(directory: &Path) -> bool {
     directory.join(KEEP).exists()
 }
 
+/// Lets the directory be pruned, unless it is the only place that has some of the session's commits.
 pub(crate) fn let_go(directory: &Path) {
-    // A marker that stays only keeps a directory for longer.
-    let _ = fs::remove_file(directory.join(KEEP));
+    let marker = directory.join(KEEP);
+    // A marker that stays as it is only keeps the directory for longer.
+    let _ = match Leftovers::of(&directory.join(VIEW)) {
+        Some(_) => {
+            let reason = "it has branches or a stash that were not imported; delete its file `keep` to give them up";
+            fs::write(marker, reason)
+        }
+        None => fs::remove_file(marker),
+    };
 }
 
 /// A path as text where it is UTF-8, and as bytes otherwise.
