@@ -308,6 +308,9 @@ fn show_repositories(
 /// Grants the MCP servers of `profile`, and the variables that it sets or that they refer to.
 pub(crate) fn grant_what_is_named(mut grants: Grants, profile: &Profile) -> Grants {
     grants = profile.env.keys().fold(grants, Grants::env);
+    // One that is malformed is refused with the rest of the profile.
+    let engine = profile.dagger_engine.as_deref().and_then(|engine| engine.parse().ok());
+    grants = engine.into_iter().fold(grants, Grants::dagger_engine);
     for (name, server) in &profile.mcp_servers {
         let prefix = format!("mcp__{name}__");
         if !grants.tool_names().iter().any(|granted| granted.starts_with(&prefix)) {

@@ -44,12 +44,12 @@ impl<T: Into<String>> From<T> for Script {
 impl Script {
     /// Makes it ready to run in the place of `request`'s agent.
     pub(crate) fn confine(&self, request: &Request, host: &Environment) -> Confined {
-        let mut variables = request.profile.env.clone();
-        variables.extend(request.env.clone());
+        let mut variables = request.env.clone();
         let grants =
             self.extra.add_named(request.grants.clone(), &mut variables, &request.workdir, host);
         let mut exec = Exec::new("/bin/sh", ["-c", &self.command], &request.workdir, grants);
         (exec.env, exec.placement) = (variables, request.profile.placement);
+        exec.profile_env = request.profile.env.clone();
         exec.box_options = BoxOptions::of(&request.profile);
         // A check runs the agent's own code.
         exec.withheld = request.fallbacks.iter().chain([&request.profile]).cloned().collect();
