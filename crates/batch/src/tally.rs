@@ -119,7 +119,11 @@ impl Tally {
                 }
             }
             Ending::Failed { .. } if check_failed => Next::Fail,
-            _ => self.retry(FailureClass::of(report), retries).unwrap_or(Next::Fail),
+            _ => {
+                // With no reply at all, as under an expired key, it is not the task that has failed.
+                let otherwise = if report.turns == 0 { Next::Leave } else { Next::Fail };
+                self.retry(FailureClass::of(report), retries).unwrap_or(otherwise)
+            }
         }
     }
 
@@ -139,7 +143,7 @@ mod tests {
 
     fn ended(ending: Ending) -> Report {
         let mut report = Report::new("id", "agent", ending, Default::default());
-        report.cost_usd = Some(Usd::from_cents(1));
+        (report.cost_usd, report.turns) = (Some(Usd::from_cents(1)), 1);
         report
     }
 

@@ -20,6 +20,8 @@ pub struct Workshop {
     pub(crate) retries: Retries,
     pub(crate) after: Option<String>,
     pub(crate) bundles: Option<PathBuf>,
+    /// Whether others write the tasks, whose commands then lack the grants meant for the template's own.
+    pub(crate) serves_others: bool,
 }
 
 impl Workshop {
@@ -35,6 +37,7 @@ impl Workshop {
             retries: Retries::default(),
             after: None,
             bundles: None,
+            serves_others: false,
         }
     }
 
@@ -78,6 +81,7 @@ impl Workshop {
         }
         for (script, command) in [(&mut task.setup, &spec.setup), (&mut task.check, &spec.check)] {
             if let Some(command) = command {
+                script.take_if(|_| self.serves_others);
                 script.get_or_insert_with(|| Script::from("")).command.clone_from(command);
             }
         }

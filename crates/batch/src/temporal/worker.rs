@@ -27,6 +27,7 @@ impl Worker {
     /// A worker whose tasks may use only the workshop's own repository and profile. Unless the workshop names a directory for
     /// bundles, they go to `bundles` in its store.
     pub fn new(mut workshop: Workshop) -> Self {
+        workshop.serves_others = true;
         workshop.bundles.get_or_insert(workshop.runner.store().root().join("bundles"));
         Self { workshop, jobs: Batch::DEFAULT_JOBS, offer: Offer::default() }
     }

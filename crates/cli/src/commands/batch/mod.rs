@@ -148,7 +148,9 @@ impl Batch {
             &text,
             file.parent().filter(|_| file.is_file()).unwrap_or(".".as_ref()),
         )?;
-        let dir = real(&self.workshop.session.place.dir)?;
+        let mut dir = real(&self.workshop.session.place.dir)?;
+        // Another queue's workers may have another repository.
+        dir.extend(&self.queue.queue);
         let run = self.run_id.unwrap_or_else(|| Name::for_run(&file, &dir));
 
         let cancel = cancel_on_signal()?;

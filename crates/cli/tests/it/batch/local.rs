@@ -140,8 +140,9 @@ fn an_interrupted_task_goes_on_with_its_files_conversation_and_spend() {
 fn a_failure_is_retried_on_the_fallback_and_a_failed_check_or_own_cap_is_final() {
     harness::isolated(|| {
         let shop = Shop::with(|task, _, request| {
-            (task == "a" && request.model != "spare" || task == "b")
-                .then(|| Reply::status(400, "no"))
+            (task == "a" && request.model != "spare"
+                || task == "b" && request.last_tool_result().is_some())
+            .then(|| Reply::status(400, "no"))
         });
         let spare = "[profiles.spare]\nagent = 'native'\nmodel = 'anthropic/spare'\n\
                      price = { input = 100, output = 0, cache_read = 0, cache_write = 0 }";
@@ -163,8 +164,22 @@ fn a_failure_is_retried_on_the_fallback_and_a_failed_check_or_own_cap_is_final()
             );
             let requests = ["a", "b", "c", "d"]
                 .map(|id| shop.asked().iter().filter(|task| *task == id).count());
-            assert_eq!(requests, [3, 2, 3, 1]);
+            assert_eq!(requests, [3, 4, 3, 1]);
         }
+    });
+}
+
+#[test]
+fn tasks_that_a_bad_key_stopped_run_with_a_good_one() {
+    harness::isolated(|| {
+        let shop = Shop::new();
+        shop.numbered(2);
+        Ran::of(shop.batch(&[]).env("ANTHROPIC_API_KEY", "expired")).exits(1);
+        Ran::of(&mut shop.batch(&[]))
+            .exits(0)
+            .lines()
+            .iter()
+            .for_each(|result| shop.assert_done(result));
     });
 }
 

@@ -170,12 +170,25 @@ fn a_task_gets_no_more_than_its_worker_offers() {
             .for_each(|to| drop(git(&shop.rig, &["clone", "--quiet", ".", to])));
         shop.rig
             .write("../home/.config/agentcore/config.toml", "[profiles.loose]\nplacement = 'none'");
-        let _worker = worker(&shop, "one", &["--offer-repo", "../offered", "--max-cost", "0.01"]);
+        let _worker = worker(
+            &shop,
+            "one",
+            &[
+                "--offer-repo",
+                "../offered",
+                "--max-cost",
+                "0.01",
+                "--setup",
+                "true",
+                "--setup-env",
+                "TOKEN=for-its-own-use",
+            ],
+        );
         let private = shop.rig.root().join("private/README.md");
         shop.tasks([
             json!({"id": "a", "repo": "private"}),
             json!({"id": "b", "repo": "offered/a", "max_cost": 5}),
-            json!({"id": "c", "setup": format!("cat {}", private.display())}),
+            json!({"id": "c", "setup": format!("echo $TOKEN; cat {}", private.display())}),
             json!({"id": "d", "profile": "loose"}),
         ]);
         let mut results = Ran::of(&mut submit(&shop, &[])).exits(1).lines();
@@ -186,6 +199,7 @@ fn a_task_gets_no_more_than_its_worker_offers() {
             (&json!("cost_cap"), vec!["b".to_owned()])
         );
         assert!(results[2]["message"].as_str().unwrap().contains("set-up command exited"));
+        assert!(!results[2].to_string().contains("for-its-own-use"));
         assert!(results[3]["message"].as_str().unwrap().contains("does not offer the profile"));
 
         assert!(
