@@ -15,8 +15,8 @@ const MEASURE: &str = "--measure";
 
 #[expect(clippy::print_stdout, reason = "the measuring process answers its parent")]
 fn main() {
+    // The isolated body below starts this program again, inside the same isolation.
     if let Some(count) = std::env::args().skip_while(|arg| arg != MEASURE).nth(1) {
-        assert!(harness::is_isolated());
         return println!("{}", measure(count.parse().expect("a number of sessions")));
     }
     harness::isolated(|| {

@@ -2,13 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
+use tokio::task::JoinHandle;
 
 /// An idle session holds only this much; a busy one reads more at a time.
 const SMALLEST_READ: usize = 4 * 1024;
-const LARGEST_READ: usize = 128 * 1024;
+const LARGEST_READ: usize = 256 * 1024;
+/// A read of this size shows that the agent writes faster than it is read.
+const FLOOD_BYTES: usize = 32 * 1024;
 
 /// The agent's standard input, with what it has yet to take.
 #[derive(Debug)]
@@ -57,13 +61,23 @@ impl Input {
 #[derive(Debug)]
 pub(super) struct Output {
     pipe: Option<pipe::Receiver>,
-    transcript: Option<File>,
-    chunk: Vec<u8>,
+    /// `None` once a write has failed: the session goes on without one.
+    transcript: Option<Arc<File>>,
+    chunk: Arc<Vec<u8>>,
+    /// The write of a large chunk, which goes on while that chunk is parsed.
+    writing: Option<JoinHandle<io::Result<()>>>,
+    failure: Option<io::Error>,
 }
 
 impl Output {
     pub(super) fn new(pipe: Option<pipe::Receiver>, transcript: File) -> Self {
-        Self { pipe, transcript: Some(transcript), chunk: Vec::new() }
+        Self {
+            pipe,
+            transcript: Some(transcript.into()),
+            chunk: Arc::default(),
+            writing: None,
+            failure: None,
+        }
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -72,15 +86,16 @@ impl Output {
 
     /// Waits for the next chunk, which is empty at the end. Cancelling the wait loses nothing.
     pub(super) async fn receive(&mut self) {
-        let was_full = self.chunk.len() == self.chunk.capacity();
-        let size = if was_full { self.chunk.len() * 4 } else { self.chunk.len() * 2 };
-        let size = size.clamp(SMALLEST_READ, LARGEST_READ);
-        self.chunk.clear();
-        if size > self.chunk.capacity() || size < self.chunk.capacity() / 8 {
-            self.chunk = Vec::with_capacity(size);
+        self.flush().await;
+        let chunk = Arc::make_mut(&mut self.chunk);
+        let growth = if chunk.len() == chunk.capacity() { 4 } else { 2 };
+        let size = (chunk.len() * growth).clamp(SMALLEST_READ, LARGEST_READ);
+        chunk.clear();
+        if size > chunk.capacity() || size < chunk.capacity() / 8 {
+            *chunk = Vec::with_capacity(size);
         }
         let Some(pipe) = &mut self.pipe else { return };
-        if !matches!(pipe.read_buf(&mut self.chunk).await, Ok(1..)) {
+        if !matches!(pipe.read_buf(chunk).await, Ok(1..)) {
             self.pipe = None;
         }
     }
@@ -89,9 +104,38 @@ impl Output {
         &self.chunk
     }
 
-    /// Appends the chunk to the transcript. It fails at most once: the session goes on without one.
+    /// Appends the chunk to the transcript. It reports a failure once, perhaps that of the chunk before.
     pub(super) fn record(&mut self) -> io::Result<()> {
-        let Some(transcript) = &mut self.transcript else { return Ok(()) };
-        transcript.write_all(&self.chunk).inspect_err(|_| self.transcript = None)
+        if let Some(transcript) = self.transcript.clone() {
+            let chunk = Arc::clone(&self.chunk);
+            let write = move || (&*transcript).write_all(&chunk);
+            if self.chunk.len() < FLOOD_BYTES {
+                self.note(write());
+            } else {
+                self.writing = Some(tokio::task::spawn_blocking(write));
+                // A roomier pipe spares the agent a wait for each chunk. If it is refused, the usual one serves.
+                #[cfg(target_os = "linux")]
+                let _ = self
+                    .pipe
+                    .as_ref()
+                    .map(|pipe| rustix::pipe::fcntl_setpipe_size(pipe, 2 * LARGEST_READ));
+            }
+        }
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Waits until the transcript has all that was recorded.
+    pub(super) async fn flush(&mut self) {
+        if let Some(writing) = &mut self.writing {
+            let written = writing.await.unwrap_or_else(|error| Err(io::Error::other(error)));
+            self.writing = None;
+            self.note(written);
+        }
+    }
+
+    fn note(&mut self, written: io::Result<()>) {
+        if let Err(error) = written {
+            (self.transcript, self.failure) = (None, Some(error));
+        }
     }
 }

@@ -33,6 +33,8 @@ const LEAVE_GRACE: Duration = Duration::from_secs(2);
 const TERMINATE_GRACE: Duration = Duration::from_secs(1);
 /// How long output may still come once the tree is dead. Only a placement that holds no survivors needs it.
 const DRAIN_GRACE: Duration = Duration::from_secs(1);
+/// More reads than it takes to empty a full pipe, so that a survivor which keeps writing is not waited for.
+const MAX_DRAIN_READS: usize = 16;
 /// How long replies in flight get to report their usage.
 const METER_GRACE: Duration = Duration::from_secs(5);
 /// Events of the gateway's that are kept for a reader who is behind. The report has their sum.
@@ -266,13 +268,15 @@ impl Supervisor {
         status: Option<ExitStatus>,
         caller: &mut Caller,
     ) -> (Report, Records) {
-        let drain = async {
-            while self.output.is_open() {
-                self.output.receive().await;
-                self.on_output();
+        for _ in 0..MAX_DRAIN_READS {
+            self.output.flush().await;
+            if !self.output.is_open() || timeout(DRAIN_GRACE, self.output.receive()).await.is_err()
+            {
+                break;
             }
-        };
-        let _ = timeout(DRAIN_GRACE, drain).await;
+            self.on_output();
+        }
+        self.output.flush().await;
         if let Some(note) = self.records.stop_note() {
             self.course.stop(Ending::Cancelled);
             self.course.notice(note);
