@@ -9,7 +9,7 @@ use agentcore_types::{Ending, McpServer, Placement, Profile, Usd};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::backend::{Feature, Installation, Launch, Place, SystemPrompt};
+use crate::backend::{Backend, Feature, Installation, Launch, Place, SystemPrompt, Turn};
 use crate::enclosure::{self, Enclosure};
 use crate::plan::Preparation;
 use crate::probe::Probe;
@@ -156,19 +156,13 @@ async fn launch(
     }
     enclosure.loan = loan;
     enclosure.address_model(&entrance, &mut turn.endpoint);
-    let mut failure = None;
-    // To offer only some of a server's tools, a backend may need to know the others.
-    if backend.assistance().probe_servers || !turn.tools.mcp_only.is_empty() {
-        let (environment, timeout) = (&variables, plan.limits.timeout);
-        let probe = Probe { enclosure: &enclosure, entrance: &entrance, environment, timeout };
-        match probe.tools(&turn.mcp_servers).await {
-            Ok(tools) => turn.mcp_tools.extend(tools),
-            Err(message) => {
-                turn.mcp_servers.clear();
-                failure = Some(Ending::Failed { message });
-            }
-        }
-    }
+    let probe = Probe {
+        enclosure: &enclosure,
+        entrance: &entrance,
+        environment: &variables,
+        timeout: plan.limits.timeout,
+    };
+    let failure = try_servers(&*backend, probe, &mut turn).await;
     if summary.placement == Placement::Sbx {
         boxes::readdress(&mut turn.mcp_servers, entrance.sandbox().supervisor_host());
     }
@@ -177,7 +171,6 @@ async fn launch(
         turn.mcp_tools.insert(name.clone(), server.tools().into_iter().map(|it| it.name).collect());
         turn.mcp_servers.insert(name, enclosure.serve(&mut entrance, server, &mut environment)?);
     }
-
     variables.extend(environment.iter());
     turn.mcp_variables = (turn.mcp_servers.values().flat_map(McpServer::referenced_variables))
         .filter_map(|name| Some((name.to_owned(), variables.get(name)?.to_str()?.to_owned())))
@@ -259,6 +252,24 @@ async fn launch(
         },
     });
     Ok((Box::new(supervisor), summary))
+}
+
+/// Learns the tools of the turn's MCP servers where the agent needs that, and gives the ending if one does not start.
+async fn try_servers(backend: &dyn Backend, probe: Probe<'_>, turn: &mut Turn) -> Option<Ending> {
+    // To offer only some of a server's tools, a backend may need to know the others.
+    if !backend.assistance().probe_servers && turn.tools.mcp_only.is_empty() {
+        return None;
+    }
+    match probe.tools(&turn.mcp_servers).await {
+        Ok(tools) => {
+            turn.mcp_tools.extend(tools);
+            None
+        }
+        Err(message) => {
+            turn.mcp_servers.clear();
+            Some(Ending::Failed { message })
+        }
+    }
 }
 
 fn write_prompts(
