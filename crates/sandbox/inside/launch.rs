@@ -2,18 +2,22 @@
 
 use std::ffi::OsStr;
 use std::io::{self, BufReader, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::process::{self, Command};
 use std::{fs, thread};
 
+use crate::landlock::{Handled, RESOLVE_UNIX, Rules};
 use crate::{protocol, relay, system};
 
 /// What a shell reports of a process that was killed.
 const KILLED: i32 = 128 + 9;
 /// Version 1 of control groups writes "no limit" as a number above this.
 const BOUNDLESS: u64 = 1 << 62;
+/// Landlock's right to move a file between directories, which every ruleset denies unless it allows it.
+const REFER: u64 = 1 << 13;
 
 /// Gives the command's exit code.
 pub(crate) fn supervise() -> io::Result<i32> {
@@ -73,6 +77,8 @@ fn start(orders: &Orders) -> Result<u32, (&'static str, String)> {
     if let Some(limit) = orders.texts(protocol::LIMIT).find(|limit| !is_in_force(limit)) {
         return Err((protocol::UNLIMITED, limit.to_owned()));
     }
+    let rules = orders.all(protocol::GUARD_SOCKETS).next().map(|_| socket_rules(orders));
+    let rules = rules.transpose().map_err(|cause| (protocol::UNGUARDED, cause.to_string()))?;
     for port in orders.texts(protocol::PORT) {
         relay::start(port).map_err(|cause| (protocol::FAILED, format!("port {port}: {cause}")))?;
     }
@@ -84,12 +90,22 @@ fn start(orders: &Orders) -> Result<u32, (&'static str, String)> {
         let mut parts = variable.splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
         command.env(parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     }
-    system::confine(&mut command, orders.all(protocol::FILTER).next().unwrap_or_default());
+    system::confine(&mut command, rules, orders.all(protocol::FILTER).next().unwrap_or_default());
     let child = command.spawn().map_err(|cause| match cause.raw_os_error() {
         Some(number) => (protocol::NOT_RUN, number.to_string()),
         None => (protocol::FAILED, cause.to_string()),
     })?;
     Ok(child.id())
+}
+
+/// A read-only mount does not keep a process from connecting to a socket in it. These rules do, and deny nothing else.
+fn socket_rules(orders: &Orders) -> io::Result<Rules> {
+    let rules = Rules::new(Handled { files: REFER | RESOLVE_UNIX, network: 0, scoped: 0 })?;
+    rules.allow(system::locate("/")?.as_fd(), REFER)?;
+    for path in orders.texts(protocol::WRITABLE) {
+        rules.allow(system::locate(path)?.as_fd(), RESOLVE_UNIX)?;
+    }
+    Ok(rules)
 }
 
 /// The engine mounts by path, some time after the supervisor looked.

@@ -5,6 +5,8 @@
 //! when the command exits or the supervisor dies.
 
 #[cfg(target_os = "linux")]
+mod landlock;
+#[cfg(target_os = "linux")]
 mod launch;
 #[cfg(target_os = "linux")]
 mod protocol;

@@ -23,6 +23,10 @@ pub(crate) const IDENTITY: u8 = b'I';
 pub(crate) const LIMIT: u8 = b'L';
 /// The seccomp program for the command.
 pub(crate) const FILTER: u8 = b'F';
+/// Let the command reach the sockets of other processes only in [`WRITABLE`] paths.
+pub(crate) const GUARD_SOCKETS: u8 = b'S';
+/// The path of a writable mount.
+pub(crate) const WRITABLE: u8 = b'W';
 /// Start the command.
 pub(crate) const GO: u8 = b'G';
 
@@ -34,6 +38,8 @@ pub(crate) const NOT_RUN: &str = "not-run";
 pub(crate) const REPLACED: &str = "replaced";
 /// The answer that a limit is not in force, with its name.
 pub(crate) const UNLIMITED: &str = "unlimited";
+/// The answer that Landlock cannot guard sockets here, with the cause.
+pub(crate) const UNGUARDED: &str = "unguarded";
 /// The answer that anything else went wrong, with the cause.
 pub(crate) const FAILED: &str = "failed";
 

@@ -2,10 +2,14 @@
 #![expect(unsafe_code, reason = "being a container's first process needs raw system calls")]
 
 use std::ffi::{c_int, c_ulong, c_ushort};
+use std::fs::File;
 use std::io::{self, IsTerminal};
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicI32, Ordering};
+
+use crate::landlock::Rules;
 
 const PR_SET_DUMPABLE: c_int = 4;
 const PR_SET_SECCOMP: c_int = 22;
@@ -13,6 +17,7 @@ const SECCOMP_MODE_FILTER: c_ulong = 2;
 /// `SIGHUP`, `SIGINT`, `SIGQUIT` and `SIGTERM`.
 const PASSED_ON: [c_int; 4] = [1, 2, 3, 15];
 const SIGTTOU: c_int = 22;
+const O_PATH: c_int = 0o1000_0000;
 const SIG_DFL: usize = 0;
 const SIG_IGN: usize = 1;
 
@@ -39,8 +44,13 @@ pub(crate) fn keep_to_ourselves() -> io::Result<()> {
     checked(unsafe { prctl(PR_SET_DUMPABLE, 0 as c_ulong) })
 }
 
-/// Makes `command` lead a process group, with the terminal if there is one, and run under a seccomp program.
-pub(crate) fn confine(command: &mut Command, filter: &[u8]) {
+/// Opens `path` only to name it, which works for a socket or a pipe too.
+pub(crate) fn locate(path: &str) -> io::Result<File> {
+    File::options().read(true).custom_flags(O_PATH).open(path)
+}
+
+/// Makes `command` lead a process group, with the terminal if there is one, and run under `rules` and a seccomp program.
+pub(crate) fn confine(command: &mut Command, rules: Option<Rules>, filter: &[u8]) {
     #[repr(C)]
     struct Program(c_ushort, *const u64);
 
@@ -58,6 +68,7 @@ pub(crate) fn confine(command: &mut Command, filter: &[u8]) {
         } else {
             checked(setsid())?;
         }
+        rules.as_ref().map_or(Ok(()), Rules::enforce)?;
         let program = Program(steps.len() as c_ushort, steps.as_ptr());
         // SAFETY: the kernel only reads the program, which is as long as it says.
         checked(unsafe { prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &raw const program) })

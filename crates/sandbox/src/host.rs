@@ -66,4 +66,10 @@ impl Abilities {
             ..Self::default()
         }
     }
+
+    /// Whether Landlock decides which sockets can be reached by path.
+    pub(crate) fn guards_sockets(&self) -> bool {
+        const LANDLOCK_WITH_SOCKETS: u32 = 9;
+        self.landlock >= LANDLOCK_WITH_SOCKETS
+    }
 }

@@ -9,8 +9,6 @@ use crate::{Abilities, Area, Declaration, Part, claude};
 
 /// Before this version of Landlock, a confined process cannot move a file between directories.
 const OLDEST_LANDLOCK: u32 = 2;
-/// From this version, Landlock decides which sockets can be reached by path.
-const LANDLOCK_WITH_SOCKETS: u32 = 9;
 const OR_UNCONFINED: &str = "or run with nothing held back (--sandbox none)";
 
 /// A way to enforce a placement.
@@ -81,7 +79,7 @@ impl Mechanism {
             Self::Namespaces => (namespace_parts(policy, host), namespace_limits(policy, host)),
             Self::Landlock => (landlock::parts(host), landlock::limits(host)),
             Self::Seatbelt => (seatbelt::parts(), seatbelt::limits()),
-            Self::Container => boxed::declare_container(policy),
+            Self::Container => boxed::declare_container(policy, host),
             Self::Sbx => boxed::declare_sbx(policy),
             Self::AgentsOwn => claude::declare(policy),
             Self::Unconfined => {
@@ -140,16 +138,24 @@ fn namespace_parts(policy: &Policy, host: &Abilities) -> Vec<Part> {
     ]
 }
 
-fn namespace_limits(policy: &Policy, host: &Abilities) -> Vec<&'static str> {
-    let masks = policy.mounts().any(|mount| {
-        let hides = mount.access() == Access::Hidden && mount.origin() == Origin::Granted;
-        hides && mount.target().parent().is_some_and(|parent| policy.reads(parent))
-    });
+/// The limit on sockets in read-only mounts, and whether it applies.
+pub(crate) fn socket_limit(policy: &Policy, host: &Abilities) -> (bool, &'static str) {
     // Landlock's rights reach down through mounts, and the session's /tmp is writable.
     let read_only_in_writable = policy.mounts().any(|mount| {
         let target = mount.target();
         (mount.access(), mount.origin()) == (Access::Read, Origin::Granted)
             && (target.starts_with("/tmp") || target.ancestors().any(|outer| policy.writes(outer)))
+    });
+    (
+        !host.guards_sockets() || read_only_in_writable,
+        "A socket in a read-only path can be reached if the check of the grants did not find it there.",
+    )
+}
+
+fn namespace_limits(policy: &Policy, host: &Abilities) -> Vec<&'static str> {
+    let masks = policy.mounts().any(|mount| {
+        let hides = mount.access() == Access::Hidden && mount.origin() == Origin::Granted;
+        hides && mount.target().parent().is_some_and(|parent| policy.reads(parent))
     });
     let limits = [
         (true, "Memory, processor time, disk space and the number of processes are not limited."),
@@ -157,10 +163,7 @@ fn namespace_limits(policy: &Policy, host: &Abilities) -> Vec<&'static str> {
             masks,
             "If the host replaces a hidden path, the session is killed, and can read the new file until it is.",
         ),
-        (
-            host.landlock < LANDLOCK_WITH_SOCKETS || read_only_in_writable,
-            "A socket in a read-only path can be reached if the check of the grants did not find it there.",
-        ),
+        socket_limit(policy, host),
         (
             host.root,
             "The session is root, and reads root's own files in its grants; in system paths too, unless their file system takes an id map.",

@@ -3,6 +3,7 @@
 use agentcore_grants::{Access, Origin, Policy, Refusal, VcsLevel};
 
 use super::unsupported;
+use crate::mechanism::socket_limit;
 use crate::{Abilities, Area, Part};
 
 type Declared = (Vec<Part>, Vec<&'static str>);
@@ -24,7 +25,7 @@ pub(crate) fn container_can_hold(policy: &Policy, host: &Abilities) -> Result<()
     })
 }
 
-pub(crate) fn declare_container(policy: &Policy) -> Declared {
+pub(crate) fn declare_container(policy: &Policy, host: &Abilities) -> Declared {
     let vcs = match policy.vcs() {
         VcsLevel::None => "mounts that hide metadata and replace the image's programs",
         _ => "mounts that hide metadata or replace it with a private view",
@@ -40,8 +41,8 @@ pub(crate) fn declare_container(policy: &Policy) -> Declared {
             "a first process that ends with the supervisor, and a process that removes the container",
         ),
     ];
-    let has =
-        |access| policy.mounts().any(|m| m.access() == access && m.origin() == Origin::Granted);
+    let hides =
+        policy.mounts().any(|m| m.access() == Access::Hidden && m.origin() == Origin::Granted);
     let options = policy.box_options();
     let limits = [
         (
@@ -55,13 +56,10 @@ pub(crate) fn declare_container(policy: &Policy) -> Declared {
         (options.cpus.is_none(), "Processor time is not limited."),
         (options.memory.is_none(), "Memory is not limited."),
         (
-            has(Access::Hidden),
+            hides,
             "If the host replaces a hidden path, the session is killed, and can read the new file until it is.",
         ),
-        (
-            has(Access::Read),
-            "A socket in a read-only path can be reached if the check of the grants did not find it there.",
-        ),
+        socket_limit(policy, host),
     ];
     (parts, applying(limits))
 }

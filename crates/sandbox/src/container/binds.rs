@@ -174,6 +174,10 @@ impl Binds {
         self.0.iter().map(argument).collect()
     }
 
+    pub(super) fn writable_targets(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().filter(|(_, bind)| bind.usage == Usage::Write).map(|(target, _)| &**target)
+    }
+
     /// What the container must find at each target, as `DEVICE:INODE:PATH`.
     pub(super) fn identities(&self) -> Result<Vec<String>, Refusal> {
         let mounts =

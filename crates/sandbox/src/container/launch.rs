@@ -17,7 +17,7 @@ use super::engine::LABEL;
 use super::{Container, binds, listen, protocol};
 use crate::boxed::{Client, Janitor, fresh_name, unsupported};
 use crate::linux::{self, watch::Watch};
-use crate::{Error, Process};
+use crate::{Abilities, Error, Process};
 
 const ACTION: &str = "start the container";
 const REMOVE: &str = r#"exec "$0" rm --force --volumes "$1""#;
@@ -142,6 +142,12 @@ impl Container {
         for (name, _) in limits.into_iter().filter(|(_, is_set)| *is_set) {
             add(protocol::LIMIT, &[name.as_bytes()]);
         }
+        if Abilities::assumed().guards_sockets() {
+            add(protocol::GUARD_SOCKETS, &[]);
+            for target in self.binds.writable_targets() {
+                add(protocol::WRITABLE, &[target.as_os_str().as_bytes()]);
+            }
+        }
         add(protocol::FILTER, &[&linux::seccomp_program()]);
         add(protocol::GO, &[]);
         Ok(orders)
@@ -188,6 +194,14 @@ fn judge(answer: &str, program: String) -> Result<(), Error> {
         (protocol::UNLIMITED, limit) => unsupported(
             format!("the container engine does not enforce the limit `{limit}` here"),
             "delegate that controller of cgroup v2 to this user, or leave the limit out",
+        )
+        .into(),
+        (protocol::UNGUARDED, cause) => unsupported(
+            format!("the container cannot use this kernel's Landlock to guard sockets: {cause}"),
+            format!(
+                "allow the landlock calls in the engine's seccomp profile, or set {}=8 to leave sockets in read-only paths open",
+                Abilities::MAX_LANDLOCK_VARIABLE
+            ),
         )
         .into(),
         (protocol::FAILED, cause) => Error::setup(ACTION, io::Error::other(cause)),

@@ -3,10 +3,11 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::symlink;
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 
 use agentcore_grants::{Ask, BoxOptions, Environment, Grants, Placement, Policy, RefusalKind};
-use agentcore_sandbox::{Error, Sandbox, Signal, Socket, Stdio, find_boxes};
+use agentcore_sandbox::{Abilities, Error, Sandbox, Signal, Socket, Stdio, check, find_boxes};
 use harness::Podman;
 use tokio::io::AsyncWriteExt;
 
@@ -56,6 +57,59 @@ async fn until_none_is_left(podman: &Podman) {
 fn refusal(error: Error) -> (RefusalKind, String) {
     let Error::Refused(refusal) = error else { panic!("{error}") };
     (refusal.kind(), refusal.to_string())
+}
+
+/// Makes this test's Podman answer Landlock's calls as an engine does that has not heard of them.
+fn withhold_landlock() {
+    let profile = r#"{"defaultAction": "SCMP_ACT_ALLOW", "syscalls":
+        [{"names": ["landlock_create_ruleset"], "action": "SCMP_ACT_ERRNO", "errnoRet": 38}]}"#;
+    fs::write("/etc/containers/seccomp.json", profile).unwrap();
+}
+
+#[test]
+fn guarding_sockets_spares_writable_paths_and_an_engine_that_cannot_is_refused() {
+    if let Ok(socket) = std::env::var("SOCKET") {
+        std::os::unix::net::UnixStream::connect(socket).unwrap();
+        fs::create_dir("inner").unwrap();
+        return fs::rename("file", "inner/file").unwrap();
+    }
+    with_podman(async |podman, scene| {
+        if Abilities::probe().await.landlock < 9 {
+            return harness::skip("this kernel's Landlock does not guard sockets");
+        }
+        let program = std::env::current_exe().unwrap();
+        let name = podman.image_for("guest", &[], std::slice::from_ref(&program));
+        scene.file("project/file");
+        let sandbox = prepare(&scene, scene.grants().installation(&program), image(&name)).await;
+        let _socket = UnixListener::bind(scene.path("project/socket")).unwrap();
+        let test = "container::guarding_sockets_spares_writable_paths_and_an_engine_that_cannot_is_refused";
+        let command = || {
+            let command = sandbox.command(&program).args(rerun(test));
+            command.env("SOCKET", "socket").stdout(Stdio::Piped)
+        };
+        let (status, text) = finish(sandbox.spawn(command()).await.unwrap()).await;
+        assert!(status.success() && scene.path("project/inner/file").exists(), "{text}");
+
+        withhold_landlock();
+        let (_, cause) = refusal(sandbox.spawn(command()).await.unwrap_err());
+        assert!(cause.contains("Landlock"), "{cause}");
+    });
+}
+
+#[test]
+fn without_the_right_for_sockets_a_container_runs_and_declares_the_limit() {
+    harness::Isolation::new().env(Abilities::MAX_LANDLOCK_VARIABLE, "8").run(|| {
+        let Some(podman) = Podman::new() else { return };
+        withhold_landlock();
+        let (scene, name) = (Scene::new(), podman.busybox_image());
+        block_on(async {
+            let declared = check(&policy(&scene, scene.grants(), image(&name))).await.unwrap();
+            assert!(declared.limits.iter().any(|limit| limit.starts_with("A socket")));
+            let sandbox = prepare(&scene, scene.grants(), image(&name)).await;
+            let command = sandbox.command("true").stdout(Stdio::Piped);
+            assert!(finish(sandbox.spawn(command).await.unwrap()).await.0.success());
+        });
+    });
 }
 
 #[test]

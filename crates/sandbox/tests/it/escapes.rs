@@ -22,6 +22,7 @@ const LANDLOCKS_LIMITS: [(&str, &str); 3] = [
     ("list a hidden directory", "names, sizes and times"),
     ("read another's arguments", "with their arguments"),
 ];
+/// What gets out of a container before Landlock ABI 9.
 const CONTAINERS_LIMITS: [(&str, &str); 1] =
     [("connect to a later read-only socket", "A socket in a read-only path")];
 
@@ -86,7 +87,7 @@ async fn holds(placement: Placement) {
     let host = Abilities::probe().await;
     let is_brokered = placement == Placement::Os && !host.relocates();
     let limits: &[_] = match placement {
-        Placement::Container => &CONTAINERS_LIMITS,
+        Placement::Container if host.landlock < 9 => &CONTAINERS_LIMITS,
         _ if is_brokered => &LANDLOCKS_LIMITS,
         _ => &[],
     };

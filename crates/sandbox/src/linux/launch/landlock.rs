@@ -3,13 +3,13 @@
 //!
 //! There the rules are added in the child, where the mounts are, so this uses the system calls and no library that allocates.
 
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 use std::sync::LazyLock;
 
-use agentcore_procs::linux::checked;
 use rustix::fs::{self, FileType, OFlags};
 use rustix::io;
 
+use super::landlock_calls::{Handled, RESOLVE_UNIX, Rules};
 use crate::Abilities;
 
 const EXECUTE: u64 = 1;
@@ -19,26 +19,11 @@ const READ_DIR: u64 = 1 << 3;
 const MAKE_DEVICES: u64 = 1 << 6 | 1 << 11;
 const TRUNCATE: u64 = 1 << 14;
 const IOCTL_DEV: u64 = 1 << 15;
-const RESOLVE_UNIX: u64 = 1 << 16;
 /// The rights that mean something for a single file.
 const ON_FILES: u64 = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX;
 const CONNECT_TCP: u64 = 1 << 1;
 const SCOPE_SIGNAL: u64 = 1 << 1;
 const ASK_VERSION: u32 = 1;
-const RULE_PATH_BENEATH: u32 = 1;
-
-#[repr(C)]
-struct RulesetAttributes {
-    handled_files: u64,
-    handled_network: u64,
-    scoped: u64,
-}
-
-#[repr(C, packed)]
-struct PathBeneath {
-    allowed: u64,
-    parent: i32,
-}
 
 /// The version of the kernel's interface, or 0, and no more than the host's setting allows.
 pub(crate) fn version() -> u32 {
@@ -50,10 +35,7 @@ pub(crate) fn version() -> u32 {
     version.try_into().unwrap_or(0).min(CAP.unwrap_or(u32::MAX))
 }
 
-pub(crate) struct Ruleset {
-    fd: OwnedFd,
-    attributes: RulesetAttributes,
-}
+pub(crate) struct Ruleset(Rules);
 
 impl Ruleset {
     pub(crate) fn new() -> io::Result<Self> {
@@ -73,22 +55,12 @@ impl Ruleset {
             5..=8 => 16,
             9.. => 17,
         };
-        let attributes = RulesetAttributes {
-            handled_files: (1 << rights) - 1,
-            handled_network: network,
-            scoped: if version >= 6 { SCOPE_SIGNAL } else { 0 },
-        };
-        // SAFETY: the pointer leads to attributes of the size given, and the new descriptor has no other owner.
-        let fd = unsafe {
-            let size = size_of_val(&attributes);
-            let fd = libc::syscall(libc::SYS_landlock_create_ruleset, &attributes, size, 0);
-            OwnedFd::from_raw_fd(checked(fd)? as i32)
-        };
-        Ok(Self { fd, attributes })
+        let scoped = if version >= 6 { SCOPE_SIGNAL } else { 0 };
+        Rules::new(Handled { files: (1 << rights) - 1, network, scoped }).map(Self).map_err(errno)
     }
 
     pub(crate) fn scopes_signals(&self) -> bool {
-        self.attributes.scoped & SCOPE_SIGNAL != 0
+        self.0.handled.scoped & SCOPE_SIGNAL != 0
     }
 
     pub(crate) fn allow_reading(&self, path: BorrowedFd<'_>) -> io::Result<()> {
@@ -119,26 +91,16 @@ impl Ruleset {
     }
 
     fn allow(&self, path: BorrowedFd<'_>, rights: u64) -> io::Result<()> {
-        let allowed = rights & self.attributes.handled_files;
-        let rule = PathBeneath { allowed, parent: path.as_raw_fd() };
-        // SAFETY: the pointer leads to a rule of the type given.
-        let added = unsafe {
-            libc::syscall(
-                libc::SYS_landlock_add_rule,
-                self.fd.as_raw_fd(),
-                RULE_PATH_BENEATH,
-                &rule,
-                0,
-            )
-        };
-        checked(added).map(drop)
+        self.0.allow(path, rights).map_err(errno)
     }
 
     pub(crate) fn enforce(&self) -> io::Result<()> {
-        // SAFETY: the call takes no pointer.
-        checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.fd.as_raw_fd(), 0) })
-            .map(drop)
+        self.0.enforce().map_err(errno)
     }
+}
+
+fn errno(error: std::io::Error) -> io::Errno {
+    io::Errno::from_io_error(&error).unwrap_or(io::Errno::IO)
 }
 
 fn is_directory(path: BorrowedFd<'_>) -> io::Result<bool> {

@@ -4,6 +4,8 @@
 
 pub(crate) mod bpf;
 pub(crate) mod landlock;
+#[path = "../../../inside/landlock.rs"]
+mod landlock_calls;
 mod mounts;
 pub(crate) mod seccomp;
 mod shared;
