@@ -139,7 +139,7 @@ impl fmt::Display for ModelError {
 impl std::error::Error for ModelError {}
 
 /// An error and its causes on one line.
-#[cfg(any(feature = "net", feature = "gcp"))]
+#[cfg(feature = "net")]
 pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")

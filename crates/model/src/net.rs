@@ -20,6 +20,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -194,20 +195,24 @@ impl fmt::Debug for Network {
     }
 }
 
-fn is_loopback(target: &Uri) -> bool {
+pub(crate) fn is_loopback(target: &Uri) -> bool {
     let host = target.host().unwrap_or_default().trim_matches(['[', ']']);
     host.eq_ignore_ascii_case("localhost")
         || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }
 
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is the workspace's one crypto library"
+)]
+pub(crate) fn crypto() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 fn tls_config(
     extra_roots: Vec<CertificateDer<'static>>,
 ) -> Result<Arc<ClientConfig>, rustls::Error> {
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is the workspace's one crypto library"
-    )]
-    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let crypto = Arc::new(crypto());
     let verifier = Verifier::new_with_extra_roots(extra_roots, Arc::clone(&crypto))?;
     let builder =
         ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;

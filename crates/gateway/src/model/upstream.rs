@@ -67,7 +67,7 @@ pub(super) struct Service {
 }
 
 impl Service {
-    pub(super) fn new(upstream: Upstream, outbound: &Outbound) -> Result<Self, Error> {
+    pub(super) fn new(mut upstream: Upstream, outbound: &Outbound) -> Result<Self, Error> {
         let url = &upstream.base_url;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(Error::BaseUrl("is neither http:// nor https://"));
@@ -78,6 +78,7 @@ impl Service {
         let base = url.as_str().parse().map_err(|_| Error::BaseUrl("is not a valid URL"))?;
         let provider = upstream.provider.as_deref().and_then(|id| Provider::named(id).ok());
         let auth_style = provider.map_or(upstream.api.into(), |it| it.auth_style(upstream.api));
+        upstream.credential = upstream.credential.through(&outbound.network);
         Ok(Self { upstream, base, auth_style, client: outbound.network.http_client() })
     }
 

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use agentcore_gateway::{Config, Error, Outbound, WireApi};
+use agentcore_model::Credential;
 use agentcore_model::net::Network;
 use http::Request;
 use rustls::pki_types::pem::PemObject;
@@ -14,7 +15,7 @@ use tokio::sync::mpsc;
 
 use crate::hosts::Stub;
 use crate::puppet::Puppet;
-use crate::session::{KEY, Session, config, read_head, send_on, turn};
+use crate::session::{KEY, Session, config, read_head, send_on, turn, upstream};
 
 /// A proxy that wants a password, and leads every request to `destination`. It yields each request's head.
 async fn proxy(destination: SocketAddr) -> (Outbound, SocketAddr, mpsc::UnboundedReceiver<String>) {
@@ -81,6 +82,37 @@ async fn the_model_is_reached_through_the_proxy_only_if_its_authority_is_trusted
     assert!(heads.recv().await.unwrap().starts_with("CONNECT model.test:443 "));
     let (status, _) = session.connect(&proxy_address.to_string()).await;
     assert_eq!(status, 403, "the proxy would lead round the meter");
+}
+
+#[tokio::test]
+async fn googles_token_is_fetched_through_the_proxy_and_the_private_authority() {
+    harness::isolated_async(async {
+        let login = r#"{"type": "authorized_user", "token_uri": "https://model.test/token",
+            "client_id": "id", "client_secret": "dummy", "refresh_token": "dummy"}"#;
+        std::fs::write("login.json", login).unwrap();
+        let mut server = private_model().await;
+        let (outbound, _, _heads) = proxy(server.address).await;
+        let mut config = config(WireApi::Anthropic, "https://model.test");
+        config.outbound =
+            outbound.with_ca_file(&harness::fixture("gateway/authority.pem")).unwrap();
+        upstream(&mut config).credential = Credential::google("login.json");
+
+        let session = Session::start(config);
+        let answer = async {
+            let asked = server.next().await;
+            assert_eq!(asked.request.uri(), "/token");
+            asked.begin(200, &[]).write(r#"{"access_token": "minted", "expires_in": 3600}"#).await;
+            let asked = server.next().await;
+            assert_eq!(asked.header("authorization"), Some("Bearer minted"));
+            asked.say("hello").await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            status = session.ask(&turn("hi")).status() => assert_eq!(status, 200),
+            () = answer => {}
+        }
+    })
+    .await;
 }
 
 #[tokio::test]

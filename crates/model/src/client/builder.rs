@@ -138,7 +138,7 @@ impl ClientBuilder {
         Ok(Client(Arc::new(Inner {
             api,
             base_url: parse_base_url(&base_url)?,
-            credential,
+            credential: credential.through(&self.network),
             auth_style: provider.map_or(api.into(), |provider| provider.auth_style(api)),
             headers: parse_headers(self.headers)?,
             codec: Codec::new(api, self.model),

@@ -18,6 +18,8 @@ use serde_json::Value;
 
 #[cfg(feature = "aws")]
 pub use self::aws::AwsKeys;
+#[cfg(feature = "net")]
+use crate::net::Network;
 use crate::wire::AuthStyle;
 use crate::{ModelError, WireApi};
 
@@ -36,6 +38,8 @@ enum Kind {
     Callback(Arc<Fetch>),
     #[cfg(feature = "aws")]
     Aws(Arc<AwsKeys>),
+    #[cfg(feature = "gcp")]
+    Google(Arc<google::Tokens>, Network),
 }
 
 impl Credential {
@@ -64,6 +68,26 @@ impl Credential {
     #[cfg(feature = "aws")]
     pub fn aws(keys: AwsKeys) -> Self {
         Self(Kind::Aws(Arc::new(keys)))
+    }
+
+    /// The same credential, making any requests of its own, such as for Google's tokens, through `network`.
+    ///
+    /// A client and the gateway do this with their own network.
+    #[cfg(feature = "net")]
+    #[must_use]
+    pub fn through(self, network: &Network) -> Self {
+        match self.0 {
+            #[cfg(feature = "gcp")]
+            Kind::Google(tokens, _) => Self(Kind::Google(tokens, network.clone())),
+            Kind::Callback(fetch) => {
+                let network = network.clone();
+                Self::callback(move || {
+                    let network = network.clone();
+                    fetch().map(move |found| Ok(found?.through(&network)))
+                })
+            }
+            _ => self,
+        }
     }
 
     /// The key or token, if this is a fixed one.
@@ -107,6 +131,10 @@ impl Credential {
                 Kind::Callback(fetch) => current = fetch().await?,
                 #[cfg(feature = "aws")]
                 Kind::Aws(keys) => return keys.sign(request, body, std::time::SystemTime::now()),
+                #[cfg(feature = "gcp")]
+                Kind::Google(tokens, network) => {
+                    break (AuthStyle::Bearer, tokens.current(&network).await?);
+                }
             }
         };
         let (name, value) = style.header(secret.expose_secret())?;
@@ -151,6 +179,8 @@ impl fmt::Debug for Credential {
             Kind::Callback(_) => "Credential::Callback",
             #[cfg(feature = "aws")]
             Kind::Aws(_) => "Credential::Aws",
+            #[cfg(feature = "gcp")]
+            Kind::Google(..) => "Credential::Google",
         })
     }
 }

@@ -74,12 +74,11 @@ pub(super) fn aws_credential(_: &str, _: &Variables) -> Option<Credential> {
 #[cfg(feature = "gcp")]
 pub(super) fn google_credential(variables: &Variables) -> Option<Credential> {
     if let Some(path) = variables.get("GOOGLE_APPLICATION_CREDENTIALS") {
-        return Some(Credential::google_service_account(path));
+        return Some(Credential::google(path));
     }
     let home = std::path::PathBuf::from(variables.get("HOME")?);
     let login = home.join(".config/gcloud/application_default_credentials.json");
-    // Google's library looks only in this process's own home.
-    (login.exists() && std::env::home_dir() == Some(home)).then(Credential::google_login_from_home)
+    login.exists().then(|| Credential::google(login))
 }
 
 #[cfg(not(feature = "gcp"))]

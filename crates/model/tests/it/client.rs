@@ -10,7 +10,6 @@ use agentcore_model::net::Network;
 use agentcore_model::scripted::{Cut, Gate, Reply, ScriptedServer};
 use agentcore_model::{Client, Credential, ErrorClass, Model, Variables, WireApi};
 use futures::StreamExt;
-use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
@@ -22,7 +21,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use crate::support::*;
 
 /// Runs `openssl` in `directory`, or skips the test.
-fn openssl(directory: &Path, arguments: &str) -> Option<()> {
+pub(crate) fn openssl(directory: &Path, arguments: &str) -> Option<()> {
     let Some(program) = harness::tools::on_system("openssl").next() else {
         harness::skip("openssl is not installed");
         return None;
@@ -33,9 +32,20 @@ fn openssl(directory: &Path, arguments: &str) -> Option<()> {
     Some(())
 }
 
+/// Makes an authority, `ca.pem`, and its certificate for `host`, in `directory`.
+pub(crate) fn certify(directory: &Path, host: &str) -> Option<()> {
+    let issue =
+        |rest: &str| openssl(directory, &format!("req -x509 -nodes -newkey rsa:2048 {rest}"));
+    issue("-subj /CN=authority -keyout ca.key -out ca.pem")?;
+    issue(&format!(
+        "-subj /CN={host} -keyout host.key -out host.pem -CA ca.pem -CAkey ca.key \
+         -addext subjectAltName=DNS:{host} -addext basicConstraints=CA:FALSE -addext extendedKeyUsage=serverAuth",
+    ))
+}
+
 /// A proxy that takes every tunnel to `server`, behind TLS with the certificate in `directory`.
 /// It reports the head of each `CONNECT`.
-async fn proxy_to(
+pub(crate) async fn proxy_to(
     server: &ScriptedServer,
     directory: &Path,
 ) -> (String, mpsc::UnboundedReceiver<String>) {
@@ -73,14 +83,7 @@ async fn proxy_to(
 #[tokio::test]
 async fn a_turn_goes_through_a_proxy_and_needs_the_private_authority() {
     let directory = tempfile::tempdir().unwrap();
-    let issue = |rest: &str| {
-        openssl(directory.path(), &format!("req -x509 -nodes -newkey rsa:2048 {rest}"))
-    };
-    let Some(()) = issue("-subj /CN=authority -keyout ca.key -out ca.pem") else { return };
-    issue(
-        "-subj /CN=model.invalid -keyout host.key -out host.pem -CA ca.pem -CAkey ca.key \
-         -addext subjectAltName=DNS:model.invalid -addext basicConstraints=CA:FALSE -addext extendedKeyUsage=serverAuth",
-    );
+    let Some(()) = certify(directory.path(), "model.invalid") else { return };
     let server = ScriptedServer::start([Reply::text("hi").forever()]);
     let (proxy, mut heads) = proxy_to(&server, directory.path()).await;
     let network = Network::default().with_proxy(&proxy, "internal.invalid").unwrap();
@@ -247,35 +250,6 @@ async fn bedrock_signs_with_a_profile_unless_it_has_a_bearer_token() {
             server.requests().pop().unwrap().header("authorization").unwrap().starts_with(start)
         );
     }
-}
-
-#[tokio::test]
-async fn vertex_gets_one_token_for_a_service_account_and_keeps_it() {
-    harness::isolated_async(async {
-        let Some(()) = openssl(Path::new("."), "genpkey -algorithm RSA -out account.key") else {
-            return;
-        };
-        let token = json!({"access_token": "minted", "expires_in": 3600}).to_string();
-        let issuer = ScriptedServer::start([Reply::raw(200, "application/json", token)]);
-        let account = json!({
-            "client_email": "test@example.invalid",
-            "private_key": std::fs::read_to_string("account.key").unwrap(),
-            "token_uri": issuer.url() + "/responses",
-        });
-        std::fs::write("account.json", account.to_string()).unwrap();
-
-        let server = ScriptedServer::start([Reply::text("hi").forever()]).require_key("minted");
-        let variables = Variables::default().with("GOOGLE_APPLICATION_CREDENTIALS", "account.json");
-        let client = Client::builder("google-vertex", "m")
-            .base_url(server.base_url(WireApi::Vertex))
-            .variables(variables);
-        let client = client.build().unwrap();
-        for _ in 0..2 {
-            assert_eq!(client.complete(request()).await.unwrap().text(), "hi");
-        }
-        assert_eq!(issuer.request_count(), 1);
-    })
-    .await;
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ mod catalog;
 mod client;
 mod decoding;
 mod encoding;
+mod google;
 mod pi_ai;
 mod proxying;
 mod scripted;
