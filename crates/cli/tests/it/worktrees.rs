@@ -185,11 +185,6 @@ fn a_session_that_wrecks_all_the_metadata_it_can_reach_leaves_the_repository_int
                     run(&rig, &script, &[&["--vcs", "write"], place].concat()).exits(0).report();
 
                 assert!(report["notices"].to_string().contains("not imported"), "{report}");
-                let pruned = agentcore(&rig, &["sessions", "prune", "--all"]).exits(0).stdout;
-                assert!(
-                    pruned.contains("were not imported") && pruned.ends_with("removed 1 session\n"),
-                    "{pruned}"
-                );
                 let after = bytes_of(&rig.project().join(".git"));
                 assert!(before.iter().all(|(path, bytes)| after.get(path) == Some(bytes)));
                 git(&rig, &["fsck", "--strict"]);
@@ -266,5 +261,10 @@ fn commits_beside_the_sessions_head_are_named() {
         assert!(report["notices"].to_string().contains("refs/heads/side, refs/stash"), "{report}");
         let report = run(&rig, COMMIT, &["--worktree", "--vcs", "write"]).exits(0).report();
         assert!(!report["notices"].to_string().contains("not imported"), "{report}");
+        let pruned = agentcore(&rig, &["sessions", "prune", "--all"]).exits(0).stdout;
+        assert!(
+            pruned.contains("were not imported") && pruned.ends_with("removed 1 session\n"),
+            "{pruned}"
+        );
     });
 }
