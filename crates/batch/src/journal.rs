@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,8 @@ use crate::{Error, Name, TaskResult};
 
 const VERSION: u32 = 1;
 const FILE: &str = "journal.jsonl";
+const LOCK_TRIES: u32 = 100;
+const LOCK_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,6 +51,17 @@ pub(crate) struct Journal {
     file: Mutex<File>,
 }
 
+/// A child that a killed batch was just starting shares its descriptors, and so its lock, for a moment longer.
+fn lock(file: &File) -> Result<(), TryLockError> {
+    for _ in 1..LOCK_TRIES {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_PAUSE),
+            decided => return decided,
+        }
+    }
+    file.try_lock()
+}
+
 impl Journal {
     pub(crate) fn open(dir: &Path, run: &Name) -> Result<(Self, Past), Error> {
         let path = dir.join(FILE);
@@ -56,7 +70,7 @@ impl Journal {
         let opened =
             OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path);
         let mut file = opened.map_err(unusable)?;
-        file.try_lock().map_err(|error| match error {
+        lock(&file).map_err(|error| match error {
             TryLockError::WouldBlock => Error::InUse(run.clone()),
             TryLockError::Error(cause) => unusable(cause),
         })?;
