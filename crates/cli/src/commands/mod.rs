@@ -8,6 +8,7 @@ mod demo;
 mod doctor;
 mod exec;
 mod explain;
+mod man;
 mod mcp_filter;
 mod review;
 mod run;
@@ -66,6 +67,8 @@ pub(crate) enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+    /// Print the manual page, or write one for every command
+    Man(man::Man),
 }
 
 impl Command {
@@ -88,6 +91,7 @@ impl Command {
             Self::Archive(archive) => archive.run(),
             Self::Batch(batch) => batch.run(),
             Self::McpFilter(filter) => on_one_thread(filter.run()),
+            Self::Man(man) => man.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "agentcore", &mut script);
