@@ -7,6 +7,7 @@ mod check;
 mod eval_review;
 mod prices;
 mod process;
+mod release;
 mod test;
 mod tools;
 mod workspace;
@@ -59,6 +60,16 @@ enum Task {
     },
     /// Rewrite the snapshot of model prices from the pinned pi-ai package
     Prices,
+    /// Set the version, date the changelog, commit, tag, and publish every crate
+    Release {
+        /// The new version of all crates
+        version: semver::Version,
+        /// Only package, build and try everything, in a copy
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Build the command for this host, and archive it under target/dist with its completions and manual
+    Dist,
     /// Run a command with only loopback, a throwaway home and dummy keys
     Isolated {
         /// When run as root, use a uid that has no account
@@ -78,7 +89,9 @@ fn main() -> ExitCode {
 }
 
 fn run(task: Task) -> Result<ExitCode> {
-    tools::install_all()?;
+    if !matches!(task, Task::Dist) {
+        tools::install_all()?;
+    }
     match task {
         Task::Tools => {}
         Task::Test { arguments } => test::run_all(&Workspace::load()?, &arguments)?,
@@ -88,6 +101,13 @@ fn run(task: Task) -> Result<ExitCode> {
         }
         Task::EvalReview { dir, flags } => eval_review::score(&dir, &flags)?,
         Task::Prices => prices::refresh()?,
+        Task::Release { version, dry_run: true } => {
+            release::rehearse(&Workspace::load()?, &version)?
+        }
+        Task::Release { version, dry_run: false } => {
+            release::release(&Workspace::load()?, &version)?
+        }
+        Task::Dist => release::dist::build(&Workspace::load()?)?,
         Task::Isolated { ordinary_user, command } => {
             let isolation =
                 if ordinary_user { Isolation::new().ordinary_user() } else { Isolation::new() };

@@ -1,5 +1,6 @@
 //! The packages and files of the checkout, less those that git ignores.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -15,9 +16,19 @@ pub(crate) struct Workspace {
     files: Vec<PathBuf>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub(crate) struct Package {
     pub(crate) name: String,
+    pub(crate) version: String,
+    pub(crate) description: Option<String>,
+    pub(crate) license: Option<String>,
+    pub(crate) keywords: Vec<String>,
+    pub(crate) categories: Vec<String>,
+    /// The registries that it is limited to: none for `publish = false`.
+    pub(crate) publish: Option<Vec<String>>,
+    /// `[package.metadata]`.
+    pub(crate) metadata: serde_json::Value,
+    pub(crate) features: BTreeMap<String, Vec<String>>,
     pub(crate) manifest_path: PathBuf,
     pub(crate) dependencies: Vec<Dependency>,
     pub(crate) targets: Vec<Target>,
@@ -25,6 +36,9 @@ pub(crate) struct Package {
 
 #[derive(Deserialize)]
 pub(crate) struct Dependency {
+    pub(crate) name: String,
+    /// The versions that it accepts: `*` if none is given.
+    pub(crate) req: String,
     /// `dev`, `build`, or nothing for a normal one.
     pub(crate) kind: Option<String>,
     pub(crate) optional: bool,
@@ -43,11 +57,6 @@ pub(crate) struct Target {
 
 impl Workspace {
     pub(crate) fn load() -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Metadata {
-            packages: Vec<Package>,
-        }
-
         let listing = read(at_root("git").args([
             "ls-files",
             "-z",
@@ -58,16 +67,24 @@ impl Workspace {
         let files = listing.split_terminator('\0').map(|file| harness::workspace_root().join(file));
         let files: Vec<_> = files.filter(|file| file.is_file()).collect();
 
-        let metadata = read(cargo("metadata").args(["--no-deps", "--format-version=1"]))?;
-        let (packages, ignored): (Vec<_>, Vec<_>) = serde_json::from_str::<Metadata>(&metadata)?
-            .packages
-            .into_iter()
-            .partition(|package| files.contains(&package.manifest_path));
+        let (packages, ignored): (Vec<_>, Vec<_>) =
+            packages_in(cargo("metadata").arg("--no-deps"))?
+                .into_iter()
+                .partition(|package| files.contains(&package.manifest_path));
         Ok(Self {
             packages,
             ignored: ignored.into_iter().map(|package| package.name).collect(),
             files,
         })
+    }
+
+    /// The packages that go to crates.io.
+    pub(crate) fn published(&self) -> impl Iterator<Item = &Package> {
+        self.packages.iter().filter(|package| package.publish != Some(vec![]))
+    }
+
+    pub(crate) fn all_files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// The files below `dir` that have this extension.
@@ -90,6 +107,16 @@ impl Workspace {
         command.args(self.everything());
         command
     }
+}
+
+/// The packages that a `cargo metadata` command lists.
+pub(crate) fn packages_in(metadata: &mut Command) -> Result<Vec<Package>> {
+    #[derive(Deserialize)]
+    struct Metadata {
+        packages: Vec<Package>,
+    }
+
+    Ok(serde_json::from_str::<Metadata>(&read(metadata.arg("--format-version=1"))?)?.packages)
 }
 
 impl Package {

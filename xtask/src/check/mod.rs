@@ -1,6 +1,7 @@
 //! `cargo xtask check`.
 
 mod layers;
+mod packages;
 mod sources;
 
 use anyhow::{Result, ensure};
@@ -19,12 +20,18 @@ pub(crate) enum Step {
     Layers,
     /// Where unsafe code is allowed, and that no test file is forgotten
     Sources,
+    /// The metadata, README and front page of each published crate
+    Packages,
+    /// actionlint, on the GitHub Actions workflows
+    Workflows,
     /// The types and lints of the TypeScript in fixtures/peers
     Peers,
     /// The licences and sources of dependencies
     Deny,
     /// Clippy for macOS, on the crates that have code for it
     Macos,
+    /// rustfmt and Clippy, on the Dagger pipeline
+    Dagger,
     /// Clippy on every target and feature
     Clippy,
     /// Rustdoc
@@ -60,12 +67,17 @@ impl Step {
             }
             Self::Layers => none_of(&layers::violations(workspace)),
             Self::Sources => none_of(&sources::violations(workspace)?),
+            Self::Packages => none_of(&packages::violations(workspace)?),
+            Self::Workflows => run(at_root(tools::program("actionlint"))
+                .arg("-shellcheck")
+                .arg(tools::program("shellcheck"))),
             Self::Peers => check_peers(workspace),
             // Advisories are left out: they need a download, and change without any commit of ours.
             Self::Deny => run(at_root(tools::program("cargo-deny"))
                 .args(workspace.everything())
                 .args(["check", "bans", "licenses", "sources"])),
             Self::Macos => check_macos(),
+            Self::Dagger => check_dagger(),
             Self::Clippy => run(workspace.cargo("clippy").args([
                 "--all-targets",
                 "--keep-going",
@@ -101,6 +113,14 @@ fn check_macos() -> Result<()> {
         .env("RUSTC", bin.join("rustc"))
         .env("CARGO", bin.join("cargo"))
         .env_remove("LD_LIBRARY_PATH"))
+}
+
+/// It is a workspace of its own. In our target directory it reuses the dependencies that happen to be the same.
+fn check_dagger() -> Result<()> {
+    let manifest = "--manifest-path=dagger/Cargo.toml";
+    let format = run(cargo("fmt").args([manifest, "--check"]));
+    run(cargo("clippy").args([manifest, "--locked", "--target-dir=target", "--", "-Dwarnings"]))
+        .and(format)
 }
 
 fn check_peers(workspace: &Workspace) -> Result<()> {

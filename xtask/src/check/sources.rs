@@ -23,7 +23,7 @@ pub(super) fn violations(workspace: &Workspace) -> Result<Vec<String>> {
         }
         for file in workspace.files(package.dir(), "rs") {
             if !MAY_BE_UNSAFE.contains(&package.name.as_str())
-                && lifts_unsafe_lint(&fs::read_to_string(file)?)
+                && lifts_lint(&fs::read_to_string(file)?, UNSAFE_LINT)
             {
                 found.push(format!(
                     "{}: unsafe code belongs only in {MAY_BE_UNSAFE:?}",
@@ -46,9 +46,9 @@ fn inherits_lints(manifest: &str) -> Result<bool> {
     Ok(manifest.get("lints").and_then(|lints| lints.get("workspace")?.as_bool()) == Some(true))
 }
 
-fn lifts_unsafe_lint(source: &str) -> bool {
+pub(super) fn lifts_lint(source: &str, lint: &str) -> bool {
     let is_stricter = |before: &str| before.ends_with("forbid(") || before.ends_with("deny(");
-    source.match_indices(UNSAFE_LINT).any(|(at, _)| !is_stricter(&source[..at]))
+    source.match_indices(lint).any(|(at, _)| !is_stricter(&source[..at]))
 }
 
 /// Whether `file` holds tests, and is neither the root of a target nor declared by its parent module.
@@ -80,10 +80,8 @@ mod tests {
 
     #[test]
     fn only_lifting_the_lint_counts() {
-        assert!(lifts_unsafe_lint(&format!(
-            "#[expect(\n    {UNSAFE_LINT},\n    reason = \"\"\n)]"
-        )));
-        assert!(!lifts_unsafe_lint(&format!("#![forbid({UNSAFE_LINT})]")));
+        assert!(lifts_lint("#[expect(\n    unused,\n    reason = \"\"\n)]", "unused"));
+        assert!(!lifts_lint("#![forbid(unused)]", "unused"));
         assert!(inherits_lints("[lints]\nworkspace = true").unwrap());
         assert!(!inherits_lints("[lints.rust]\nunused = 'allow'").unwrap());
     }
@@ -102,12 +100,7 @@ mod tests {
             required_features: vec![],
         };
         let manifest_path = dir.path().join("Cargo.toml");
-        let package = Package {
-            name: "demo".into(),
-            manifest_path,
-            dependencies: vec![],
-            targets: vec![root],
-        };
+        let package = Package { manifest_path, targets: vec![root], ..Package::default() };
 
         let files =
             ["main.rs", "loop.rs", "parked.rs", "group/mod.rs", "group/inner.rs", "group/loop.rs"];
