@@ -173,6 +173,11 @@ impl Error {
         Some(advice.to_owned())
     }
 
+    pub(crate) fn too_many_entries(tree: String) -> Self {
+        let rule = "it is part of one with more than 5,000,000 entries";
+        Self::Invalid { what: "tree", value: tree, rule }
+    }
+
     pub(crate) fn too_deep(path: &[u8]) -> Self {
         let value = String::from_utf8_lossy(path).into_owned();
         Self::Invalid { what: "path", value, rule: "it is more than 256 directories deep" }

@@ -13,6 +13,7 @@ use gix::diff::tree_with_rewrites::ChangeRef;
 use gix::objs::TreeRefIter;
 use gix::objs::tree::{EntryKind, EntryMode};
 
+pub(crate) use self::patch::is_binary;
 use crate::disk;
 use crate::error::{During, Result};
 use crate::files::Files;
@@ -78,12 +79,8 @@ pub(crate) fn diff(git: &Git, old: ObjectId, new: ObjectId) -> Result<Diff> {
     Ok(diff)
 }
 
-pub(crate) fn renames() -> Option<gix::diff::Rewrites> {
-    Some(gix::diff::Rewrites { limit: RENAME_PAIRS, ..Default::default() })
-}
-
 /// What gix needs to compare files. The repository's `.gitattributes` have no say, so none can hide a change.
-pub(crate) fn similarity_cache(git: &Git) -> Result<gix::diff::blob::Platform> {
+fn similarity_cache(git: &Git) -> Result<gix::diff::blob::Platform> {
     let attributes = Files::default().attributes(git)?;
     gix::diff::resource_cache(
         git,
@@ -106,7 +103,7 @@ fn pairs(git: &Git, old: ObjectId, new: ObjectId) -> Result<Vec<Pair>> {
     };
     let options = gix::diff::tree_with_rewrites::Options {
         location: Some(gix::diff::tree::recorder::Location::Path),
-        rewrites: renames(),
+        rewrites: Some(gix::diff::Rewrites { limit: RENAME_PAIRS, ..Default::default() }),
     };
     gix::diff::tree_with_rewrites(
         old,

@@ -63,7 +63,7 @@ pub(super) fn write(git: &Git, pair: Pair, out: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
-fn is_binary(content: &[u8]) -> bool {
+pub(crate) fn is_binary(content: &[u8]) -> bool {
     content[..content.len().min(BINARY_PROBE)].contains(&0)
 }
 

@@ -25,7 +25,7 @@ use crate::git::Git;
 pub(crate) const MAX_DEPTH: usize = 256;
 
 /// A few small trees that name each other many times over can stand for billions of files.
-const MAX_ENTRIES: usize = 5_000_000;
+pub(crate) const MAX_ENTRIES: usize = 5_000_000;
 
 /// A file, link or submodule entry.
 #[derive(Debug, Clone)]
@@ -100,11 +100,8 @@ impl Files {
             return Err(Error::too_deep(prefix));
         }
         for entry in git.read_tree(&tree, &mut Vec::new())?.entries {
-            *budget = budget.checked_sub(1).ok_or_else(|| Error::Invalid {
-                what: "tree",
-                value: tree.to_string(),
-                rule: "it is part of one with more than 5,000,000 entries",
-            })?;
+            *budget =
+                budget.checked_sub(1).ok_or_else(|| Error::too_many_entries(tree.to_string()))?;
             // A name with a slash would be taken for a path, and escape the check of its components.
             if entry.filename.contains(&b'/') {
                 check_component(entry.filename, entry.mode.kind())?;
@@ -226,7 +223,7 @@ pub(crate) fn write_index(index: gix::index::State, path: &Path) -> Result<()> {
 }
 
 /// A path's directory, which is empty at the top, and its name.
-fn split(path: &[u8]) -> (&[u8], &[u8]) {
+pub(crate) fn split(path: &[u8]) -> (&[u8], &[u8]) {
     path.rsplit_once_str("/").unwrap_or((b"", path))
 }
 

@@ -171,7 +171,7 @@ impl Git {
             .during("read a tree")
     }
 
-    fn missing(&self, id: &oid) -> Error {
+    pub(crate) fn missing(&self, id: &oid) -> Error {
         let config = self.config_snapshot();
         let mut remotes = config.sections_by_name("remote").into_iter().flatten();
         if remotes.any(|remote| remote.value("promisor").is_some()) {

@@ -1,14 +1,11 @@
 //! A conflicted path: what git's index should say of it, and when it counts as resolved.
 
-use std::collections::BTreeMap;
-
-use gix::ObjectId;
 use gix::bstr::BString;
 use gix::index::entry::{Flags, Mode};
-use gix::merge::plumbing::tree::{self, Resolution, TreatAsUnresolved, apply_index_entries};
 use serde::{Deserialize, Serialize};
 
 use super::has_markers;
+use super::merge::Versions;
 use crate::Id;
 use crate::disk::StoredPath;
 use crate::error::Result;
@@ -31,39 +28,11 @@ struct Stage {
 }
 
 impl Conflict {
-    /// The paths that git would stop at, sorted. `merged` is the tree that the merge left.
-    pub(super) fn all(git: &Git, merged: ObjectId, found: &[tree::Conflict]) -> Result<Vec<Self>> {
-        // Like git, do not move a new file into a renamed directory without asking.
-        let moved = |conflict: &tree::Conflict| match &conflict.resolution {
-            Ok(Resolution::SourceLocationAffectedByRename { final_location }) => {
-                Some(final_location.clone())
-            }
-            _ => None,
-        };
-        let how = TreatAsUnresolved::git();
-        if !found.iter().any(|conflict| conflict.is_unresolved(how) || moved(conflict).is_some()) {
-            return Ok(Vec::new());
-        }
-        let mut index = Files::of(git, Some(merged))?.to_index(git);
-        apply_index_entries(found, how, &mut index, apply_index_entries::RemovalMode::Prune);
-        let mut paths = BTreeMap::<BString, Vec<Stage>>::new();
-        for entry in index.entries().iter().filter(|entry| entry.stage_raw() != 0) {
-            let stage =
-                Stage { stage: entry.stage_raw(), mode: entry.mode.bits(), id: Id(entry.id) };
-            paths.entry(entry.path(&index).into()).or_default().push(stage);
-        }
-        for conflict in found {
-            let places = [conflict.ours.location(), conflict.theirs.location()];
-            let unlisted = conflict.is_unresolved(how)
-                && !places.iter().any(|place| paths.contains_key(*place));
-            if let Some(path) = moved(conflict).or_else(|| unlisted.then(|| places[1].into())) {
-                paths.entry(path).or_default();
-            }
-        }
-        Ok(paths
-            .into_iter()
-            .map(|(path, stages)| Self { path: StoredPath::new(&path), stages })
-            .collect())
+    pub(super) fn new((path, versions): (&BString, &Versions)) -> Self {
+        let stages = (1..).zip(versions).filter_map(|(stage, version)| {
+            version.map(|version| Stage { stage, mode: version.kind as u32, id: Id(version.id) })
+        });
+        Self { path: StoredPath::new(path), stages: stages.collect() }
     }
 
     /// Puts the stages of each conflict in the place of its path's merged entry.

@@ -2,6 +2,7 @@
 
 mod checkout;
 mod conflict;
+mod merge;
 mod pick;
 
 use std::fmt::Debug;

@@ -2,17 +2,16 @@
 
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
-use gix::merge::blob::builtin_driver::text::Labels;
-use gix::merge::blob::{Pipeline, Platform, pipeline};
 use gix::objs::Kind;
 use gix::objs::tree::{EntryKind, EntryRef};
 
 use super::Range;
 use super::conflict::Conflict;
-use crate::error::{During, Result};
-use crate::files::{Files, MAX_DEPTH, push_tree_entry};
+use super::merge::merge;
+use crate::Id;
+use crate::error::Result;
+use crate::files::{MAX_DEPTH, push_tree_entry};
 use crate::git::Git;
-use crate::{Id, diff};
 
 /// Where picking stopped: at the end, or at a commit with conflicts.
 pub(super) struct Stop {
@@ -23,17 +22,15 @@ pub(super) struct Stop {
 
 pub(super) struct Picker<'a> {
     git: &'a Git,
-    /// Made on first use, since most picks need neither.
-    caches: Option<(gix::diff::blob::Platform, Platform)>,
 }
 
 impl<'a> Picker<'a> {
     pub(super) fn new(git: &'a Git) -> Self {
-        Self { git, caches: None }
+        Self { git }
     }
 
     /// Adds to `copies` until the range is done or a commit conflicts.
-    pub(super) fn run(mut self, range: &Range, copies: &mut Vec<Id>) -> Result<Stop> {
+    pub(super) fn run(self, range: &Range, copies: &mut Vec<Id>) -> Result<Stop> {
         let git = self.git;
         let mut ours = git.tree_of(range.tip(copies))?;
         let mut base =
@@ -42,10 +39,14 @@ impl<'a> Picker<'a> {
             let theirs = git.tree_of(original.0)?;
             ours = match self.merge_disjoint([base, ours, theirs], 0)? {
                 Some(tree) => tree,
-                None => match self.merge([base, ours, theirs], *original)? {
-                    Stop { tree, conflicts } if conflicts.is_empty() => tree,
-                    stop => return Ok(stop),
-                },
+                None => {
+                    let merged = merge(git, [base, ours, theirs], &original.short())?;
+                    if !merged.conflicts.is_empty() {
+                        let conflicts = merged.conflicts.iter().map(Conflict::new).collect();
+                        return Ok(Stop { tree: merged.tree, conflicts });
+                    }
+                    merged.tree
+                }
             };
             copies.push(copy(git, *original, ours, range.tip(copies))?);
             base = theirs;
@@ -102,45 +103,6 @@ impl<'a> Picker<'a> {
             return Ok(None);
         }
         self.git.store(Kind::Tree, &merged).map(Some)
-    }
-
-    /// The full merge, with renames. No configuration has a say, so the result is the same everywhere.
-    fn merge(&mut self, [base, ours, theirs]: [ObjectId; 3], original: Id) -> Result<Stop> {
-        let git = self.git;
-        let (similarity, blobs) = match &mut self.caches {
-            Some(caches) => caches,
-            none => {
-                let pipeline =
-                    Pipeline::new(Default::default(), Default::default(), Default::default());
-                let attributes = Files::of(git, Some(ours))?.attributes(git)?;
-                let blobs = Platform::new(
-                    pipeline,
-                    pipeline::Mode::ToGit,
-                    attributes,
-                    Vec::new(),
-                    Default::default(),
-                );
-                none.insert((diff::similarity_cache(git)?, blobs))
-            }
-        };
-        let label = original.short();
-        let labels = Labels {
-            ancestor: None,
-            current: Some("HEAD".into()),
-            other: Some(label.as_str().into()),
-        };
-        let mut options =
-            gix::merge::plumbing::tree::Options { rewrites: diff::renames(), ..Default::default() };
-        options.blob_merge.text.diff_algorithm = gix::diff::blob::Algorithm::Histogram;
-        let store = |blob: &[u8]| git.store(Kind::Blob, blob);
-        let state = &mut Default::default();
-        let mut outcome = gix::merge::plumbing::tree(
-            &base, &ours, &theirs, labels, git, store, state, similarity, blobs, options,
-        )
-        .during("merge trees")?;
-        similarity.clear_resource_cache();
-        let tree = outcome.tree.write(|tree| git.store_object(tree))?;
-        Ok(Stop { tree, conflicts: Conflict::all(git, tree, &outcome.conflicts)? })
     }
 }
 

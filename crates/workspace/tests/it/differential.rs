@@ -1,14 +1,15 @@
 //! Generated histories, on which we must agree with the real git and jj.
 //!
-//! `DIFFERENTIAL_CASES` runs more of them.
+//! `DIFFERENTIAL_SEEDS=0..1000` runs others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use agentcore_workspace::{Acquire, Provider};
 use fastrand::Rng;
-use gix::bstr::ByteSlice;
+use gix::bstr::{BString, ByteSlice};
 
 use crate::replay::request;
 use crate::support::{Scratch, contents, sh};
@@ -28,14 +29,14 @@ const NAMES: [&[u8]; 10] = [
 ];
 
 #[derive(Clone, PartialEq)]
-enum Item {
+pub(crate) enum Item {
     Text { lines: Vec<String>, executable: bool },
     Binary(u32),
     Link(u32),
     Submodule(u32),
 }
 
-type Tree = BTreeMap<Vec<u8>, Item>;
+pub(crate) type Tree = BTreeMap<Vec<u8>, Item>;
 
 struct Generator {
     rng: Rng,
@@ -91,26 +92,34 @@ impl Generator {
         }
     }
 
-    /// A repository with the tag `base`, and the branches `main` and `topic` above it.
     fn repository(&mut self) -> Scratch {
         let mut base = Tree::new();
         for _ in 0..14 {
             base.insert(self.free_path(&base), self.item());
         }
-        let mut stream = commit("refs/tags/base", "", &base);
-        for (branch, commits) in [("main", 3), ("topic", 4)] {
-            let mut tree = base.clone();
-            for number in 0..commits {
-                self.change(&mut tree);
-                let from = if number == 0 { "from refs/tags/base\n" } else { "" };
-                stream.extend(commit(&format!("refs/heads/{branch}"), from, &tree));
-            }
-        }
-        let scratch = Scratch::unborn();
-        fs::write(scratch.root.join("stream"), stream).unwrap();
-        scratch.sh("git fast-import --quiet <../stream; git reset -q --hard");
-        scratch
+        history(base, [3, 4], |tree| self.change(tree))
     }
+}
+
+/// A repository with the tag `base`, and so many commits above it on `main` and on `topic`.
+pub(crate) fn history(
+    base: Tree,
+    [main, topic]: [usize; 2],
+    mut change: impl FnMut(&mut Tree),
+) -> Scratch {
+    let mut stream = commit("refs/tags/base", "", &base);
+    for (branch, commits) in [("main", main), ("topic", topic)] {
+        let mut tree = base.clone();
+        for number in 0..commits {
+            change(&mut tree);
+            let from = if number == 0 { "from refs/tags/base\n" } else { "" };
+            stream.extend(commit(&format!("refs/heads/{branch}"), from, &tree));
+        }
+    }
+    let scratch = Scratch::unborn();
+    fs::write(scratch.root.join("stream"), stream).unwrap();
+    scratch.sh("git fast-import --quiet <../stream; git reset -q --hard");
+    scratch
 }
 
 /// One commit for `git fast-import`.
@@ -118,7 +127,7 @@ fn commit(reference: &str, from: &str, tree: &Tree) -> Vec<u8> {
     let mut stream =
         format!("commit {reference}\ncommitter Tester <tester@example.com> 1700000000 +0100\n");
     stream += &format!("data 2\nm\n{from}deleteall\nM 100644 inline .gitattributes\n");
-    stream += "data <<END\n*.crlf text eol=crlf\n*.txt text=auto\nEND\n";
+    stream += "data <<END\n*.crlf text eol=crlf\n*.txt text=auto\n*.union merge=union\n*.whole -merge\nEND\n";
     for (path, item) in tree {
         let path: String = path.iter().map(|byte| format!("\\{byte:03o}")).collect();
         let inline = |mode, data: String| {
@@ -136,8 +145,13 @@ fn commit(reference: &str, from: &str, tree: &Tree) -> Vec<u8> {
     stream.into_bytes()
 }
 
-fn seeds(usual: u64) -> std::ops::Range<u64> {
-    0..std::env::var("DIFFERENTIAL_CASES").map_or(usual, |cases| cases.parse().unwrap())
+/// The `usual` seeds and those that once showed a fault, unless a range is asked for.
+pub(crate) fn seeds(usual: u64, finds: &[u64]) -> Vec<u64> {
+    let Ok(range) = std::env::var("DIFFERENTIAL_SEEDS") else {
+        return (0..usual).chain(finds.iter().copied()).collect();
+    };
+    let (start, end) = range.split_once("..").unwrap();
+    (start.parse().unwrap()..end.parse().unwrap()).collect()
 }
 
 /// Paths as text, each followed by a NUL.
@@ -145,43 +159,102 @@ fn joined(paths: &[std::path::PathBuf]) -> String {
     paths.iter().map(|path| format!("{}\0", path.as_os_str().as_bytes().to_str_lossy())).collect()
 }
 
-#[test]
-fn replay_agrees_with_git_on_commits_conflicts_and_files() {
-    let (mut clean, mut conflicted, mut disagreements) = (0, 0, Vec::new());
-    for seed in seeds(50) {
-        let scratch = Generator { rng: Rng::with_seed(seed), names: &NAMES }.repository();
-        let real = scratch.root.join("real");
-        scratch.sh("git worktree add -qd ../real main");
-        sh(&real, "git cherry-pick --keep-redundant-commits base..topic >/dev/null 2>&1 || :");
-        let conflicts = sh(&real, "git ls-files -uz | cut -zf2- | uniq -z");
-        let state = scratch.open().replay().unwrap().start(&request()).unwrap();
-        // A file that must make room for another gets a suffix, which each of us spells in its own way.
-        let plain = |paths: String| {
-            paths
-                .split('\0')
-                .map(|path| path.split('~').next().unwrap().to_owned())
-                .collect::<Vec<_>>()
-        };
-        let ours = (scratch.sh("git rev-parse HEAD"), plain(joined(state.conflicts())));
-        let theirs = (sh(&real, "git rev-parse HEAD"), plain(conflicts));
-        if ours != theirs {
-            disagreements.push(format!("seed {seed}: ours {ours:?}, git's {theirs:?}"));
-        } else if state.candidate().is_some() {
-            clean += 1;
-            assert_eq!(contents(&scratch.repo), contents(&real), "seed {seed}");
-            assert_eq!(scratch.sh("git status -s"), "", "seed {seed}");
-        } else {
-            conflicted += 1;
+/// How a replay of `base..topic` onto `main` ended, on which git agrees.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Agreed {
+    Clean,
+    Conflicted,
+    /// Git 2.47 fails an assertion of its own on some renames, and so gives nothing to compare with.
+    GitCrashed,
+}
+
+/// Replays beside `git cherry-pick`, and compares the commit, the conflicts, their stages and the files.
+pub(crate) fn replay_beside_git(scratch: &Scratch) -> Result<Agreed, String> {
+    let real = scratch.root.join("real");
+    scratch.sh("git worktree add -qd ../real main");
+    let said = sh(&real, "git cherry-pick --keep-redundant-commits base..topic 2>&1 || :");
+    let state = scratch.open().replay().unwrap().start(&request()).unwrap();
+    scratch.assert_sound();
+    if said.contains("merge-ort.c") && ["Assertion", "BUG:"].iter().any(|it| said.contains(it)) {
+        return Ok(Agreed::GitCrashed);
+    }
+    // A file that must make room for another gets a suffix, which each of us spells in its own way.
+    let plain = |paths: String| {
+        let paths = paths.split_terminator('\0');
+        paths.map(|path| path.split('~').next().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    let unmerged = plain(sh(&real, "git ls-files -uz | cut -zf2- | uniq -z"));
+    let mut named = plain(joined(state.conflicts()));
+    // For these git stops without marking a path, while we name the files that it leaves in doubt.
+    if ["(directory rename split)", "(implicit dir rename)"].iter().any(|kind| said.contains(kind))
+    {
+        if named.is_empty() {
+            return Err(format!("we did not stop, but git said: {said}"));
         }
-        scratch.assert_sound();
+        named.retain(|path| unmerged.contains(path));
+    }
+    let summary = "git rev-parse HEAD; git ls-files -uz --format='%(objectmode) %(stage) %(path)'";
+    let outcome = |dir: &Path, paths| (paths, plain(sh(dir, summary)), without_labels(dir, dir));
+    let (ours, theirs) = (outcome(&scratch.repo, named), outcome(&real, unmerged));
+    if ours != theirs {
+        let files = ours.2.symmetric_difference(&theirs.2).collect::<Vec<_>>();
+        let (ours, theirs) = ((&ours.0, &ours.1), (&theirs.0, &theirs.1));
+        return Err(format!("ours {ours:?}, git's {theirs:?}, files {files:?}; it said: {said}"));
+    }
+    if state.candidate().is_none() {
+        return Ok(Agreed::Conflicted);
+    }
+    assert_eq!(contents(&scratch.repo), contents(&real));
+    assert_eq!(scratch.sh("git status -s"), "");
+    Ok(Agreed::Clean)
+}
+
+/// The path and content of each file below `dir`, less the names of the sides in markers and suffixes.
+fn without_labels(top: &Path, dir: &Path) -> BTreeSet<(BString, BString)> {
+    let mut files = BTreeSet::new();
+    for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
+        let content = match fs::read_link(&path) {
+            _ if path.ends_with(".git") => continue,
+            Ok(target) => target.as_os_str().as_bytes().to_vec(),
+            Err(_) if path.is_dir() => {
+                files.extend(without_labels(top, &path));
+                continue;
+            }
+            Err(_) => fs::read(&path).unwrap(),
+        };
+        let lines = content.lines_with_terminator().map(|line| match line[0] {
+            b'<' | b'>' => line.split_str(" ").next().unwrap(),
+            _ => line,
+        });
+        let name = path.strip_prefix(top).unwrap().as_os_str().as_bytes().split_str("~").next();
+        files.insert((name.unwrap().into(), lines.collect::<Vec<_>>().concat().into()));
+    }
+    files
+}
+
+/// Compares the replay of each seed's repository with git's.
+pub(crate) fn assert_replays_agree(seeds: Vec<u64>, repository: impl Fn(Rng) -> Scratch) {
+    let (mut agreed, mut disagreements) = (Vec::new(), Vec::new());
+    for seed in seeds {
+        match replay_beside_git(&repository(Rng::with_seed(seed))) {
+            Ok(how) => agreed.push(how),
+            Err(difference) => disagreements.push(format!("seed {seed}: {difference}")),
+        }
     }
     assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
+    let [clean, conflicted] = [Agreed::Clean, Agreed::Conflicted]
+        .map(|kind| agreed.iter().filter(|how| **how == kind).count());
     assert!(clean >= 10 && conflicted >= 10, "{clean} clean and {conflicted} conflicted histories");
 }
 
 #[test]
+fn replay_agrees_with_git_on_commits_conflicts_and_files() {
+    assert_replays_agree(seeds(50, &[151]), |rng| Generator { rng, names: &NAMES }.repository());
+}
+
+#[test]
 fn checkouts_snapshots_and_patches_agree_with_git() {
-    for seed in seeds(20) {
+    for seed in seeds(20, &[]) {
         let scratch = Generator { rng: Rng::with_seed(seed), names: &NAMES }.repository();
         let (provider, real) = (scratch.worktrees(), scratch.root.join("real"));
         provider.acquire(&Acquire::new("spare").from("topic")).unwrap().release().unwrap();
@@ -219,7 +292,7 @@ fn checkouts_snapshots_and_patches_agree_with_git() {
 #[test]
 fn replay_agrees_with_jj_on_trees_and_conflicts() {
     let mut conflicted = 0;
-    for seed in seeds(12) {
+    for seed in seeds(12, &[]) {
         let scratch = Generator { rng: Rng::with_seed(seed), names: &NAMES[..9] }.repository();
         scratch.sh("jj git init --colocate; jj new main; cp -a . ../real");
         let real = scratch.root.join("real");

@@ -10,6 +10,7 @@ mod hostile;
 mod import;
 #[cfg(feature = "jj")]
 mod jj;
+mod merging;
 mod replay;
 mod sign;
 mod stored;
