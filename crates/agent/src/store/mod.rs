@@ -52,6 +52,8 @@ pub(crate) const OUTCOME: &str = "outcome.json";
 pub(crate) const RESULT: &str = "result.json";
 pub(crate) const NEXT: &str = "next.json";
 pub(crate) const STOP_NOTE: &str = "interrupted";
+/// An empty file, which even a full disk takes: the ledger had no room for this session.
+pub(crate) const UNENTERED: &str = "unentered";
 pub(crate) const CONVERSATION: &str = "conversation.json";
 pub(crate) const TOTALS: &str = "totals.json";
 pub(crate) const HOME: &str = "home";

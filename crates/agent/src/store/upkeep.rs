@@ -7,13 +7,14 @@ use std::time::{Duration, SystemTime};
 
 use agentcore_ops::Entry;
 use agentcore_procs::{Discovery, StaleRecords};
+use agentcore_types::Report;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::files::{create_private_file, remove_tree};
 use super::{
     AGENT_ROLE, KEEP, RECORD, RESULT, SPEND, STOP_NOTE, State, Store, StoreError, StoredSession,
-    stored,
+    UNENTERED, stored,
 };
 use crate::runner::blocking;
 use crate::unpacked::Unpacked;
@@ -49,8 +50,9 @@ impl StoredSession {
         if matches!(self.state()?, State::Finished(_)) {
             return self.state();
         }
-        let path = self.path().join(STOP_NOTE);
-        create_private_file(&path)?.write_all(note.as_bytes()).map_err(StoreError::at(&path))?;
+        // A full disk takes the file but not its text, and must not keep the session running.
+        let _ = create_private_file(&self.path().join(STOP_NOTE))
+            .map(|mut file| file.write_all(note.as_bytes()));
         let record = self.path().join(format!("{AGENT_ROLE}.pid"));
         if let Ok(agent) = agentcore_procs::Record::read(&record) {
             agent.stop(STOP_GRACE).await.map_err(StoreError::at(&record))?;
@@ -64,9 +66,15 @@ impl StoredSession {
         self.state()
     }
 
-    /// The ledger's line for a session whose supervisor died, from the spend that it had stored.
-    fn interrupted_entry(&self) -> Result<Option<Entry>, StoreError> {
-        let State::Interrupted { spend, .. } = self.state()? else { return Ok(None) };
+    /// The ledger's line for a session whose supervisor could not write it, from what it had stored.
+    fn late_entry(&self) -> Result<Option<Entry>, StoreError> {
+        let mut spend = match self.state()? {
+            State::Running(_) => return Ok(None),
+            State::Finished(report) => return Ok(Some(own_entry(&report))),
+            State::Interrupted { spend, .. } => spend,
+        };
+        // The disk that had no room for its line or its report may have had none for its spend.
+        spend.cost_usd.take_if(|_| self.path().join(UNENTERED).exists());
         let record = self.record();
         let last_write = self.path().join(SPEND).metadata().and_then(|file| file.modified()).ok();
         let ended = last_write
@@ -84,6 +92,15 @@ impl StoredSession {
     }
 }
 
+/// A report sums the attempts of its run, each of which has a line of its own.
+fn own_entry(report: &Report) -> Entry {
+    let mut entry = Entry::from(report);
+    if let Some(own) = report.attempts.iter().find(|attempt| attempt.id == report.id) {
+        (entry.cost_usd, entry.usage) = (own.cost_usd, own.usage);
+    }
+    entry
+}
+
 impl Store {
     /// Every session that has begun, oldest first. One that is removed meanwhile is left out.
     pub fn sessions(&self) -> Result<Vec<StoredSession>, StoreError> {
@@ -96,12 +113,15 @@ impl Store {
         Ok(sessions)
     }
 
-    /// Enters into the ledger what interrupted sessions had spent. Doing it again changes nothing.
+    /// Enters into the ledger what interrupted sessions had spent, and those that ended on a full disk. Doing
+    /// it again changes nothing.
     pub fn account_for_interrupted(&self) -> Result<(), StoreError> {
         let dirs = self.ids()?.into_iter().map(|id| self.sessions_dir().join(id));
-        for dir in dirs.filter(|dir| !dir.join(RESULT).exists()) {
-            if let Some(entry) = StoredSession::open(dir)?.interrupted_entry()? {
+        for dir in dirs.filter(|dir| !dir.join(RESULT).exists() || dir.join(UNENTERED).exists()) {
+            if let Some(entry) = StoredSession::open(&dir)?.late_entry()? {
                 self.ledger().append(&entry)?;
+                // One that stays only has the ledger searched again.
+                let _ = std::fs::remove_file(dir.join(UNENTERED));
             }
         }
         Ok(())
