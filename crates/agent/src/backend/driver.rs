@@ -163,4 +163,22 @@ impl Outbox {
     pub fn version(&mut self, version: impl Into<String>) {
         self.signals.push(Signal::Version(version.into()));
     }
+
+    /// The lines for the agent so far, for a test of a driver.
+    pub fn sent(&self) -> &[u8] {
+        &self.input
+    }
+
+    /// The events so far, likewise.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// The requests to use a tool so far, likewise.
+    pub fn asked(&self) -> impl Iterator<Item = &Permission> {
+        self.signals.iter().filter_map(|signal| match signal {
+            Signal::Ask(permission) => Some(permission),
+            _ => None,
+        })
+    }
 }
