@@ -48,6 +48,9 @@ pub(crate) fn text_of(path: &Path) -> Option<String> {
     }
     let mut bytes = Vec::new();
     File::open(path).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    if bytes.contains(&0) {
+        return Some("This file is not UTF-8 text. Read it before you begin.".into());
+    }
     Some(
         String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"),
     )

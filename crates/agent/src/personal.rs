@@ -122,11 +122,9 @@ fn extensions(backend: &dyn Backend) -> Result<Extensions, Error> {
 /// One of the user's JSON files. A missing one has nothing in it.
 pub(crate) fn read_json<T: DeserializeOwned + Default>(path: Option<PathBuf>) -> Result<T, Error> {
     let Some(path) = path else { return Ok(T::default()) };
-    let parsed = match std::fs::read_to_string(&path) {
+    let parsed = match agentcore_types::text::read_file(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(T::default()),
-        text => {
-            text.and_then(|text| Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?))
-        }
+        text => text.and_then(|text| Ok(serde_json::from_str(&text)?)),
     };
     parsed.map_err(|cause| {
         Error::invalid(format!("cannot use {}: {cause}", path.display()), "correct that file")

@@ -7,6 +7,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use agentcore_types::text;
+
 use crate::Error;
 
 const MANIFEST: &str = "SKILL.md";
@@ -16,10 +18,19 @@ const MAX_BYTES: u64 = 64 * 1024 * 1024;
 /// The skills of one session.
 #[derive(Debug)]
 pub(crate) struct Skills {
-    /// Their folders on the host, by name.
-    folders: BTreeMap<OsString, PathBuf>,
+    /// By the names of their folders.
+    skills: BTreeMap<OsString, Skill>,
     /// Where the session finds their copies.
     directory: PathBuf,
+}
+
+#[derive(Debug)]
+struct Skill {
+    /// On the host.
+    folder: PathBuf,
+    /// The name of its `SKILL.md`, in whichever letter case.
+    manifest: OsString,
+    front_matter: String,
 }
 
 impl Skills {
@@ -29,24 +40,24 @@ impl Skills {
         let mut skills = BTreeMap::new();
         for source in sources {
             let refuse = |cause: String| Error::Skill { source_name: source.clone(), cause };
-            let found = folders(Path::new(source)).map_err(|error| refuse(error.to_string()))?;
+            let found = skills_in(Path::new(source)).map_err(|error| refuse(error.to_string()))?;
             if found.is_empty() {
                 return Err(refuse(format!("it has no {MANIFEST}, and no skills/NAME/{MANIFEST}")));
             }
-            for folder in found {
+            for skill in found {
+                let folder = skill.folder.clone();
                 let name = folder.file_name().unwrap_or_default().to_owned();
-                if skills.insert(name.clone(), folder.clone()).is_some_and(|other| other != folder)
-                {
+                if skills.insert(name.clone(), skill).is_some_and(|other| other.folder != folder) {
                     return Err(refuse(format!("another skill is called {name:?} too")));
                 }
             }
         }
-        Ok(Self { folders: skills, directory: config.join("skills") })
+        Ok(Self { skills, directory: config.join("skills") })
     }
 
     /// Where the session finds them, if there are any.
     pub(crate) fn directory(&self) -> Option<&Path> {
-        (!self.folders.is_empty()).then_some(&self.directory)
+        (!self.skills.is_empty()).then_some(&self.directory)
     }
 
     /// The section of the system prompt that tells the model of them.
@@ -54,17 +65,16 @@ impl Skills {
         let mut listing = String::from(
             "# Skills\n\nWhen a task fits one of these, read its file first and follow it.",
         );
-        for (name, folder) in &self.folders {
-            let text = fs::read_to_string(folder.join(MANIFEST)).unwrap_or_default();
-            let path = self.directory.join(name).join(MANIFEST);
-            listing.push_str(&format!("\n\n## {}\n\n{}", path.display(), front_matter(&text)));
+        for (name, Skill { manifest, front_matter, .. }) in &self.skills {
+            let path = self.directory.join(name).join(manifest);
+            listing.push_str(&format!("\n\n## {}\n\n{front_matter}", path.display()));
         }
         self.directory().map(|_| listing)
     }
 
     pub(crate) fn copy(&self) -> Result<(), Error> {
         let mut room = MAX_BYTES;
-        self.folders.iter().try_for_each(|(name, folder)| {
+        self.skills.iter().try_for_each(|(name, Skill { folder, .. })| {
             let failed = |error: io::Error| Error::Skill {
                 source_name: folder.display().to_string(),
                 cause: error.to_string(),
@@ -76,7 +86,7 @@ impl Skills {
 
 /// The YAML that names and describes a skill, which a model reads as it stands; without any, the first line.
 fn front_matter(text: &str) -> String {
-    let mut lines = text.trim_start_matches('\u{feff}').trim_start().lines().map(str::trim_end);
+    let mut lines = text.trim_start().lines().map(str::trim_end);
     let mut head = match lines.next() {
         Some("---") => lines.take_while(|line| *line != "---").collect::<Vec<_>>().join("\n"),
         first => first.unwrap_or_default().to_owned(),
@@ -85,12 +95,29 @@ fn front_matter(text: &str) -> String {
     head
 }
 
-fn folders(source: &Path) -> io::Result<Vec<PathBuf>> {
+impl Skill {
+    /// `None` if the folder is no skill's.
+    fn read(folder: &Path) -> io::Result<Option<Self>> {
+        let is_manifest = |entry: &fs::DirEntry| {
+            entry.file_name().eq_ignore_ascii_case(MANIFEST)
+                && entry.file_type().is_ok_and(|kind| kind.is_file())
+        };
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let Some(manifest) = entries.filter(is_manifest).map(|entry| entry.file_name()).min()
+        else {
+            return Ok(None);
+        };
+        let path = folder.join(&manifest);
+        let text = text::read_file(&path)
+            .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
+        Ok(Some(Self { folder: folder.to_owned(), manifest, front_matter: front_matter(&text) }))
+    }
+}
+
+fn skills_in(source: &Path) -> io::Result<Vec<Skill>> {
     let source = source.canonicalize()?;
-    let is_skill =
-        |folder: &Path| folder.join(MANIFEST).symlink_metadata().is_ok_and(|file| file.is_file());
-    if is_skill(&source) {
-        return Ok(vec![source]);
+    if let Some(skill) = Skill::read(&source)? {
+        return Ok(vec![skill]);
     }
     let nested = source.join("skills");
     let collection =
@@ -98,8 +125,8 @@ fn folders(source: &Path) -> io::Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(collection)? {
         let entry = entry?;
-        if entry.file_type()?.is_dir() && is_skill(&entry.path()) {
-            found.push(entry.path());
+        if entry.file_type()?.is_dir() {
+            found.extend(Skill::read(&entry.path())?);
         }
     }
     Ok(found)
@@ -127,4 +154,32 @@ fn copy_tree(from: &Path, to: &Path, room: &mut u64) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn find(file: &str, contents: &[u8]) -> (tempfile::TempDir, Result<Skills, Error>) {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join(file), contents).unwrap();
+        let skills = Skills::find(&[dir.path().display().to_string()], &dir.path().join(".git"));
+        (dir, skills)
+    }
+
+    #[test]
+    fn a_skill_is_listed_however_it_was_saved_or_refused_by_name() {
+        let (_dir, skills) = find("Skill.md", "\u{feff}\r\n---\r\nname: a\r\n---\r\nb".as_bytes());
+        assert!(skills.unwrap().listing().unwrap().ends_with("/Skill.md\n\nname: a"));
+        let error = find(MANIFEST, b"\xff\xfea\0").1.unwrap_err().to_string();
+        assert!(error.ends_with("SKILL.md: it is not UTF-8 text"), "{error}");
+    }
+
+    #[test]
+    fn skills_past_the_limit_are_refused() {
+        let (dir, skills) = find(MANIFEST, b"a");
+        fs::File::create(dir.path().join("data")).unwrap().set_len(MAX_BYTES + 1).unwrap();
+        let error = skills.unwrap().copy().unwrap_err().to_string();
+        assert!(error.ends_with("more than 64 MiB"), "{error}");
+    }
 }

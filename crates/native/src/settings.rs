@@ -95,7 +95,7 @@ impl Settings {
     pub fn from_argument(argument: &OsStr) -> Result<Self, Error> {
         match argument.to_str() {
             Some(json) if json.trim_start().starts_with('{') => json.parse(),
-            _ => std::fs::read_to_string(argument)
+            _ => agentcore_types::text::read_file(argument)
                 .map_err(|cause| Error::Settings(format!("cannot read {argument:?}: {cause}")))?
                 .parse(),
         }

@@ -110,7 +110,7 @@ impl Change {
         self.context.push(ContextItem {
             kind: ContextKind::Description,
             name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            content: crate::store::read_text(path)?,
+            content: agentcore_types::text::read_file(path).map_err(Error::at(path))?,
         });
         Ok(())
     }

@@ -1,13 +1,15 @@
 //! What a user has dismissed before, and the rules drawn from it, in a Markdown file that they may edit.
 
 use std::fmt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use agentcore_types::text;
 use regex::Regex;
 
 use crate::answer::one_line;
-use crate::store::{read_text, write_atomically};
+use crate::store::write_atomically;
 use crate::{Comparator, Error, Finding};
 
 const BEGIN: &str = "<!-- rules -->";
@@ -104,12 +106,13 @@ impl Dismissal {
 impl Notes {
     /// Reads the file. One that does not exist is empty.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let text = if path.exists() { read_text(path)? } else { String::new() };
+        let read = || text::read_with_endings(File::open(path)?, text::MAX_BYTES);
+        let text = if path.exists() { read().map_err(Error::at(path))? } else { String::new() };
         let lines: Vec<_> = text.split_inclusive('\n').map(str::to_owned).collect();
         let (mut dismissals, mut rules, mut in_rules) = (Vec::new(), Vec::new(), false);
         for (index, line) in lines.iter().map(|line| line.trim()).enumerate() {
-            if line == BEGIN || line == END {
-                in_rules = line == BEGIN;
+            if is_marker(line, BEGIN) || is_marker(line, END) {
+                in_rules = is_marker(line, BEGIN);
             } else if in_rules && line.starts_with(['-', '*']) {
                 let expected = "[scope] [angle] [category] drop|downrank: text";
                 let cause =
@@ -169,7 +172,7 @@ impl Notes {
             }
             for rule in fresh {
                 let end =
-                    notes.lines.iter().position(|line| line.trim() == END).unwrap_or_else(|| {
+                    notes.lines.iter().position(|line| is_marker(line, END)).unwrap_or_else(|| {
                         notes.append(BEGIN);
                         notes.append(END);
                         notes.lines.len() - 1
@@ -216,6 +219,12 @@ fn groups(dismissals: &[Dismissal], comparator: &dyn Comparator) -> Vec<(Dismiss
         }
     }
     groups.into_iter().map(|(_, first, count)| (first.clone(), count)).collect()
+}
+
+/// Letter case and spacing are the writer's own.
+fn is_marker(line: &str, marker: &str) -> bool {
+    let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+    squeezed(line).eq_ignore_ascii_case(&squeezed(marker))
 }
 
 fn entry(line: &str) -> Option<Dismissal> {

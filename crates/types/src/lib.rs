@@ -1,4 +1,4 @@
-//! Data that the agentcore crates share. Nothing here does I/O.
+//! Data that the agentcore crates share. Only [`text`] does I/O.
 //!
 //! A [`Profile`] says how to run an agent. A running session yields [`Event`]s and closes with one
 //! [`Report`], whose [`Ending`] says why it stopped.
@@ -24,6 +24,7 @@ mod report;
 mod work;
 
 pub mod duration;
+pub mod text;
 
 pub use change::{Branch, Change, ChangeKind, Check, lossy_path};
 pub use cost::{Price, Usage, Usd};

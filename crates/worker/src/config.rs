@@ -356,6 +356,5 @@ fn lay_over(table: &mut toml::Table, settings: &[String]) -> Result<(), String> 
 
 /// A text file, however an editor saved it.
 pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
-    let text = std::fs::read_to_string(path).map_err(Error::at(path))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    agentcore_types::text::read_file(path).map_err(Error::at(path))
 }

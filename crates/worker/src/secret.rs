@@ -25,10 +25,10 @@ impl SecretSource {
                 .ok_or_else(|| format!("{self} is not set"))?
                 .to_string_lossy()
                 .into_owned(),
-            Self::File(path) => std::fs::read_to_string(path)
+            Self::File(path) => agentcore_types::text::read_file(path)
                 .map_err(|error| format!("{self} cannot be read: {error}"))?,
         };
-        match text.trim_start_matches('\u{feff}').trim() {
+        match text.trim() {
             "" => Err(format!("{self} is empty")),
             value => Ok(value.to_owned()),
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agentcore_types::{Profile, Usd};
+use agentcore_types::{Profile, Usd, text};
 
 use crate::attempt::Step;
 use crate::backend::{Descriptor, Feature, Unsupported};
@@ -13,6 +13,13 @@ use crate::{Error, Request, Runner};
 pub(super) fn check(agent: &Descriptor, profile: &Profile, request: &Request) -> Result<(), Error> {
     if request.prompt.trim().is_empty() {
         return Err(Error::invalid("the prompt is empty", "say what the agent should do"));
+    }
+    let prompts = [&request.prompt, request.system_prompt.text().unwrap_or_default()];
+    if prompts.iter().any(|prompt| prompt.len() > text::MAX_BYTES) {
+        return Err(Error::invalid(
+            format!("a prompt is larger than {} MiB", text::MAX_BYTES >> 20),
+            "put the material in files that the agent can read",
+        ));
     }
     if profile.max_turns == Some(0) || request.max_cost == Some(Usd::ZERO) {
         return Err(Error::invalid(

@@ -74,7 +74,7 @@ fn prompt(given: Option<String>) -> Result<String, Failure> {
             "there is no prompt",
             "give one, as in: agentcore run \"fix the failing test\"",
         )),
-        _ => input::text(io::stdin(), "standard input"),
+        _ => input::stdin(),
     }
 }
 

@@ -1,9 +1,11 @@
 //! Answering requests from a recording.
 
 use std::cmp::Reverse;
+use std::fs::File;
 use std::sync::Mutex;
 
 use agentcore_model::WireApi;
+use agentcore_types::text;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::Response;
@@ -14,6 +16,9 @@ use super::relocate::relocate;
 use super::{Content, Cue, Header, Take, VERSION};
 use crate::{Error, Tape, lock};
 
+/// A recording is held whole.
+const MAX_BYTES: usize = 1 << 30;
+
 #[derive(Debug)]
 pub(crate) struct Player {
     unplayed: Mutex<Vec<(Cue, Response<Bytes>)>>,
@@ -23,8 +28,8 @@ pub(crate) struct Player {
 
 impl Player {
     pub(crate) fn open(tape: &Tape, api: WireApi) -> Result<Self, Error> {
-        let text = std::fs::read_to_string(&tape.path).map_err(|error| error.to_string());
-        match text.and_then(|text| read(&text, tape, api)) {
+        let text = File::open(&tape.path).and_then(|file| text::read_with_endings(file, MAX_BYTES));
+        match text.map_err(|error| error.to_string()).and_then(|text| read(&text, tape, api)) {
             Ok(takes) => {
                 let has_turns = takes.iter().any(|(cue, _)| cue.tools);
                 Ok(Self { unplayed: Mutex::new(takes), has_turns })
@@ -53,7 +58,7 @@ fn read(text: &str, tape: &Tape, api: WireApi) -> Result<Vec<(Cue, Response<Byte
         agentcore_recording: u32,
     }
 
-    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
+    let lines = (1..).zip(text.lines());
     let mut lines = lines.filter(|(_, line)| !line.trim().is_empty());
     let (_, first) = lines.next().ok_or("it is empty")?;
     let Versioned { agentcore_recording: version } =

@@ -121,7 +121,6 @@ impl Policy {
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<T, FilterError> {
     let failed = |cause: String| FilterError::File { path: path.to_owned(), cause };
-    let text = std::fs::read_to_string(path).map_err(|error| failed(error.to_string()))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| failed(error.to_string()))
+    let text = agentcore_types::text::read_file(path).map_err(|error| failed(error.to_string()))?;
+    serde_json::from_str(&text).map_err(|error| failed(error.to_string()))
 }

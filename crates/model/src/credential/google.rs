@@ -72,9 +72,9 @@ impl Tokens {
 
 /// An error repeats nothing of the file but its type.
 fn token_request(path: &Path) -> Result<Request<Full<Bytes>>, String> {
-    let file = std::fs::read_to_string(path).map_err(|cause| cause.to_string())?;
-    let file: Value = serde_json::from_str(file.trim_start_matches('\u{feff}'))
-        .map_err(|cause| format!("it is not JSON: {cause}"))?;
+    let file = agentcore_types::text::read_file(path).map_err(|cause| cause.to_string())?;
+    let file: Value =
+        serde_json::from_str(&file).map_err(|cause| format!("it is not JSON: {cause}"))?;
     let field = |name: &str| file[name].as_str().ok_or_else(|| format!("it has no {name}"));
     let endpoint = field("token_uri").unwrap_or(USUAL_ENDPOINT);
     // This also rules out the metadata servers, which speak only plain HTTP.

@@ -100,6 +100,9 @@ pub enum PatchError {
     /// It is in a form that is not read.
     #[error("the patch is {0}")]
     Unsupported(&'static str),
+    /// It is past [`Patch::MAX_BYTES`].
+    #[error("the patch is larger than {} MiB", Patch::MAX_BYTES >> 20)]
+    TooLarge,
     /// It was cut short or edited.
     #[error("the patch is damaged at line {line}: {cause}")]
     Damaged {
@@ -113,14 +116,23 @@ pub enum PatchError {
 impl PatchError {
     /// What the user can do about it.
     pub fn remedy(&self) -> Option<String> {
-        Some("save it again with `git diff --no-color --output=FILE` or `diff -ruN`".into())
+        Some(String::from(match self {
+            Self::TooLarge => "review fewer commits or paths at a time",
+            _ => "save it again with `git diff --no-color --output=FILE` or `diff -ruN`",
+        }))
     }
 }
 
 impl Patch {
+    /// The largest patch that is read.
+    pub const MAX_BYTES: usize = 256 << 20;
+
     /// Reads the output of `git diff`, `git show`, `git format-patch`, `jj diff --git` or `diff -u`.
     pub fn parse(bytes: impl AsRef<[u8]>) -> Result<Self, PatchError> {
         let bytes = bytes.as_ref();
+        if bytes.len() > Self::MAX_BYTES {
+            return Err(PatchError::TooLarge);
+        }
         if let [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] = bytes {
             return Err(PatchError::Unsupported("in UTF-16, not UTF-8"));
         }

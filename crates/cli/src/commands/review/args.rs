@@ -62,17 +62,12 @@ impl ChangeArgs {
 }
 
 fn patch(path: &Path) -> Result<Patch, Failure> {
-    let mut bytes = Vec::new();
+    let (mut bytes, most) = (Vec::new(), Patch::MAX_BYTES as u64 + 1);
     let read = match path == Path::new("-") {
-        true => io::stdin().read_to_end(&mut bytes),
-        false => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
+        true => io::stdin().take(most).read_to_end(&mut bytes),
+        false => std::fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)),
     };
-    read.map_err(|error| {
-        Failure::new(
-            format!("cannot read {}: {error}", path.display()),
-            "check the path and its permissions",
-        )
-    })?;
+    read.map_err(|error| input::unreadable(path.display(), &error))?;
     Ok(Patch::parse(bytes).map_err(review::Error::from)?)
 }
 
