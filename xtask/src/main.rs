@@ -5,9 +5,11 @@
 mod bench;
 mod check;
 mod eval_review;
+mod fuzz;
 mod prices;
 mod process;
 mod release;
+mod soak;
 mod test;
 mod tools;
 mod workspace;
@@ -50,6 +52,20 @@ enum Task {
         #[arg(long, value_name = "N", default_value = "1")]
         scale: NonZeroUsize,
     },
+    /// Run thousands of sessions under cancels, kills, cut streams and a full disk
+    Soak {
+        /// `--sessions N` (5000), `--at-once N` (100), `--seed N` (1)
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        flags: Vec<String>,
+    },
+    /// Fuzz our parsers
+    Fuzz {
+        /// Only the targets whose names begin so
+        target: Option<String>,
+        /// How long to fuzz each
+        #[arg(long, value_name = "N", default_value = "30")]
+        seconds: NonZeroUsize,
+    },
     /// Score the review's precision and recall on a folder of changes, with your own agent and a live model
     EvalReview {
         /// Has a folder for each change, as docs/review.md describes
@@ -82,7 +98,7 @@ enum Task {
 }
 
 fn main() -> ExitCode {
-    run(Task::parse()).unwrap_or_else(|error| {
+    fuzz::wrap_rustc_if_asked().and_then(|()| run(Task::parse())).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
@@ -99,6 +115,8 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Bench { name, json, scale } => {
             bench::run_all(&Workspace::load()?, name.as_deref(), json, scale)?
         }
+        Task::Soak { flags } => soak::run_with(&flags)?,
+        Task::Fuzz { target, seconds } => fuzz::run_all(&target.unwrap_or_default(), seconds)?,
         Task::EvalReview { dir, flags } => eval_review::score(&dir, &flags)?,
         Task::Prices => prices::refresh()?,
         Task::Release { version, dry_run: true } => {

@@ -26,6 +26,7 @@ fn allowed(name: &str) -> Option<Vec<&'static str>> {
         "agentcore" => [allowed("batch")?, vec!["loop", "native", "worker", "batch"]].concat(),
         "cli" => vec!["agentcore"],
         "testkit" => [allowed("agentcore")?, vec!["agentcore"]].concat(),
+        "fuzz" | "soak" => [allowed("testkit")?, vec!["testkit", "harness"]].concat(),
         "xtask" => vec!["harness"],
         _ => return None,
     })

@@ -62,6 +62,7 @@ pub fn is_isolated() -> bool {
 pub struct Isolation {
     ordinary_user: bool,
     without_user_namespaces: bool,
+    disk_mebibytes: Option<usize>,
     timeout: Option<Duration>,
     env: Vec<(OsString, OsString)>,
     reachable: Vec<PathBuf>,
@@ -91,6 +92,12 @@ impl Isolation {
     /// Lets the [`ordinary_user`](Self::ordinary_user) reach one more path below a private directory.
     pub fn reach(mut self, path: impl Into<PathBuf>) -> Self {
         self.reachable.push(path.into());
+        self
+    }
+
+    /// Gives the body the directory `disk` in its working directory: a file system of this size, to fill.
+    pub fn small_disk(mut self, mebibytes: usize) -> Self {
+        self.disk_mebibytes = Some(mebibytes);
         self
     }
 

@@ -50,6 +50,10 @@ pub(super) fn command(
         script.push(bind(Path::new("/dev/null"), agent)?);
     }
 
+    if let Some(size) = isolation.disk_mebibytes {
+        script.push(format!("mkdir disk; mount --no-mtab -t tmpfs -o size={size}m disk disk"));
+    }
+
     let launcher = if !is_root() {
         "setpriv --inh-caps=-all --ambient-caps=-all".to_owned()
     } else if isolation.ordinary_user {
