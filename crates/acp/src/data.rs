@@ -180,6 +180,7 @@ impl Content {
 
 /// One item of a loaded session's history.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Past {
     /// What the user said.
     User(String),

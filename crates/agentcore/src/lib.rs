@@ -10,9 +10,21 @@
 //! # Ok(()) }
 //! ```
 //!
+//! Money is exact, in caps and in reports:
+//!
+//! ```
+//! use agentcore::Usd;
+//!
+//! let cap: Usd = "0.30".parse()?;
+//! assert_eq!(Usd::from_cents(10) + Usd::from_cents(20), cap);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
 //! Each module is a crate of its own, behind the feature of the same name. The defaults are `task` and `native`, and
 //! `full` turns on all that the `agentcore` command uses. `jj` adds jj repositories to `workspace`, and `fetch`
 //! adds fetching over HTTPS.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "agent")]
 pub mod helper;

@@ -78,8 +78,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(harness::proptest_config())]
-
         #[test]
         fn sessions_that_all_overshoot_stay_within_it_and_use_it_up(
             total in 1..100_000u64,

@@ -15,9 +15,22 @@
 //! # Ok(()) }
 //! ```
 //!
+//! A file is checked whole before any task starts, and the error names every bad line:
+//!
+//! ```
+//! use agentcore_batch::{Error, TaskFile};
+//!
+//! let text = r#"{"id": "typos", "prompt": "Fix the typos."}
+//! {"id": "lints", "promt": "Fix the lints."}"#;
+//! let refusal = TaskFile::parse(text, ".".as_ref());
+//! assert!(matches!(refusal, Err(Error::Lines(lines)) if lines[0].0 == 2));
+//! ```
+//!
 //! A [`Workshop`] is a machine's side of the work: agents, grants and keys. A [`Batch`] schedules tasks on one, and
 //! goes on where an earlier run of the same name stopped. With the feature `temporal`, the module of that name lets
 //! Temporal schedule the same tasks on many.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod attempt;
 mod batch;

@@ -18,6 +18,7 @@ use crate::{Problem, blocking};
 /// A repository's path or URL. When shown, a URL loses its credentials.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
+#[non_exhaustive]
 pub enum Source {
     /// A directory on the machine that runs the task.
     Path(PathBuf),

@@ -15,6 +15,7 @@ const LOOPBACK_NAMES: [&str; 4] = ["127.0.0.1", "[::1]", "localhost", "host.dock
 /// Where a Dagger engine listens. Access to one amounts to root on its host.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(into = "String")]
+#[non_exhaustive]
 pub enum DaggerEngine {
     /// `unix://PATH`
     Socket(PathBuf),

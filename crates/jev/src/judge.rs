@@ -51,6 +51,7 @@ impl Decision {
 
 /// Why there is no answer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Fallback {
     /// For code.
     pub reason: Reason,
@@ -90,6 +91,7 @@ pub struct Status {
 /// The judge's health in a word.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Mode {
     /// Switched off.
     Disabled,

@@ -30,6 +30,8 @@
 //!
 //! The feature `sqlite` adds `SqliteStore`, and `rig` adds the module `rig`.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 mod agent;
 mod context;
 mod engine;

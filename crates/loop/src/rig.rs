@@ -196,6 +196,7 @@ fn with_options(
             Effort::High => options::Effort::High.into(),
             Effort::ExtraHigh => options::Effort::XHigh.into(),
             Effort::Max => options::Effort::Max.into(),
+            other => return Err(format!("Rig has no effort like `{other}`").into()),
         },
     };
     Ok(request.reasoning(reasoning))
@@ -253,7 +254,7 @@ fn user_content(block: &Block) -> Option<rig::UserContent> {
             media_type: MimeType::from_mime_type(mime),
             additional_params: None,
         }),
-        MediaKind::File => rig::UserContent::Document(rig::Document {
+        _ => rig::UserContent::Document(rig::Document {
             data: source(media),
             media_type: MimeType::from_mime_type(mime),
             additional_params: None,

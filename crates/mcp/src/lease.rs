@@ -114,6 +114,7 @@ impl Endpoint {
 
 /// A listening socket for a lease to take over.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Listener {
     /// A TCP socket, which may lie in another network namespace.
     Tcp(TcpListener),

@@ -4,6 +4,7 @@ use crate::{Server, Tool};
 
 /// What a role gets that the registry does not know.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum RolePolicy {
     /// An error.
     Reject,

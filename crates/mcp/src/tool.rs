@@ -37,6 +37,7 @@ pub struct ToolInfo {
 
 /// Claims about a tool's effects. Nothing enforces them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Hints {
     /// It changes nothing.
     #[serde(rename = "readOnlyHint", skip_serializing_if = "Option::is_none")]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 /// The protocol of a model endpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "&'static str", try_from = "String")]
+#[non_exhaustive]
 pub enum WireApi {
     /// OpenAI Chat Completions, and the many hosts that copy it.
     ChatCompletions,

@@ -102,6 +102,7 @@ impl ToolCall {
 
 /// An image, a recording or a document.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Media {
     /// The MIME type, such as `image/png`.
     pub mime_type: String,
@@ -137,6 +138,7 @@ impl Media {
 
 /// The broad kinds of media.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum MediaKind {
     /// `image/*`.
     Image,

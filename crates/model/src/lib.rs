@@ -13,6 +13,8 @@
 //! assert_eq!((message.text().as_str(), message.stop_reason), ("Hello, world", StopReason::Stop));
 //! ```
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 mod api;
 mod backoff;
 mod block;

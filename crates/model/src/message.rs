@@ -244,6 +244,7 @@ impl ToolResultMessage {
 /// Why a model stopped writing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum StopReason {
     /// It had finished.
     #[default]

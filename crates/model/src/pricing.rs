@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// A model's prices, which may rise with the size of the request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Pricing {
     /// The price below every tier.
     pub base: Price,

@@ -10,6 +10,7 @@ use crate::SharedMessage;
 
 /// One call to a model. Cloning it copies no message and no schema.
 #[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Request {
     /// The system prompt; empty for none.
     pub system: Arc<str>,
@@ -30,6 +31,7 @@ impl Request {
 
 /// A tool as the model sees it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolSpec {
     /// Any name. One that an API would reject is mapped on the way out and back.
     pub name: String,
@@ -49,6 +51,7 @@ impl ToolSpec {
 /// How a model should answer. Whatever is unset is left to the provider.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Options {
     /// The most tokens to write, reasoning included.
     pub max_output_tokens: Option<u32>,
@@ -95,6 +98,7 @@ pub enum ToolChoice {
 /// How long a provider keeps a prompt cached.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum CacheRetention {
     /// Ask for no caching.
     None,

@@ -116,18 +116,17 @@ impl Native {
             false if self.skills.is_empty() && project_skills.is_empty() => Vec::new(),
             false => vec![Skill::catalog(self.skills.iter().cloned().chain(project_skills))],
         };
+        let mut options = Options::default();
+        options.max_output_tokens = settings.max_output_tokens;
+        options.reasoning = settings.effort.map(Reasoning::Effort);
+        options.session_id = Some(id.to_owned());
         let builder = Agent::builder(self.model.clone())
             .system_prompt(system)
             .tools(tools)
             .max_turns(settings.max_turns.unwrap_or(u32::MAX))
             .retry(Backoff { attempts: settings.retries.saturating_add(1), ..Backoff::default() })
             .context_policy(self.context.clone())
-            .options(Options {
-                max_output_tokens: settings.max_output_tokens,
-                reasoning: settings.effort.map(Reasoning::Effort),
-                session_id: Some(id.to_owned()),
-                ..Options::default()
-            });
+            .options(options);
         let (asker, questions) = permission::channel();
         let builder = if settings.ask_permission { builder.interceptor(asker) } else { builder };
         let agent = skills.into_iter().fold(builder, |builder, skill| builder.skill(skill));

@@ -36,6 +36,7 @@ pub struct FailureStreak {
 
 /// The effect of [`Degraded::failure`].
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Recorded {
     /// The streak, this failure included.
     pub streak: FailureStreak,

@@ -4,6 +4,7 @@ use agentcore_types::Profile;
 
 /// A place in a fallback chain.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub struct Selected<'a> {
     /// The profile to run. It replaces the first one whole, agent included.
     pub profile: &'a Profile,

@@ -33,12 +33,7 @@ impl FailureClass {
             Ending::Completed => Self::Behavioural,
             Ending::CostCap => Self::CostCap,
             Ending::Cancelled => Self::Cancelled,
-            Ending::Failed { .. }
-            | Ending::Crashed { .. }
-            | Ending::MaxTurns
-            | Ending::NoCapacity { .. }
-            | Ending::Timeout
-            | Ending::Stalled { .. } => Self::Infrastructure,
+            _ => Self::Infrastructure,
         }
     }
 

@@ -15,6 +15,7 @@ pub struct Wake(Arc<Signal>);
 
 /// What a loop should do next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Pass {
     /// A signal came: look at what is cheap to look at.
     Light,

@@ -15,6 +15,7 @@ pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// Where one of a command's standard streams leads.
 #[derive(Debug, Default)]
+#[non_exhaustive]
 pub enum Stdio {
     /// To `/dev/null`.
     #[default]

@@ -24,6 +24,7 @@ pub struct Brief {
 
 /// A promise or a rule.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Statement {
     /// What it says.
     pub text: String,
@@ -33,6 +34,7 @@ pub struct Statement {
 
 /// A part of the project.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Area {
     /// What it is called.
     pub name: String,

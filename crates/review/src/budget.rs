@@ -81,8 +81,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(harness::proptest_config())]
-
         #[test]
         fn turns_that_keep_to_their_shares_keep_to_the_cap(
             cap in 0..10_000u64,

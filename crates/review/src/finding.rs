@@ -89,6 +89,7 @@ pub struct Lines {
 
 /// Text that a finding rests on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Evidence {
     /// Where it is; `None` is anywhere in the diff.
     pub file: Option<String>,

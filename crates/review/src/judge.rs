@@ -244,8 +244,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(harness::proptest_config())]
-
         #[test]
         fn the_order_of_arrival_changes_nothing(
             (findings, shuffled) in findings().prop_flat_map(|f| (Just(f.clone()), Just(f).prop_shuffle()))

@@ -46,6 +46,7 @@ pub struct Report {
 
 /// Every changed file is in exactly one of these lists.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Files {
     /// Every angle answered about every line of these.
     pub reviewed: Vec<String>,
@@ -55,6 +56,7 @@ pub struct Files {
 
 /// A file that was not reviewed, or not in full.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct SkippedFile {
     /// The file.
     pub path: String,
@@ -79,6 +81,7 @@ pub enum SkipReason {
 
 /// An angle that gave no usable answer about a part of the diff.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Failure {
     /// Its name.
     pub angle: String,
@@ -90,6 +93,7 @@ pub struct Failure {
 
 /// A finding, and what kept it out of the report.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct LeftOut {
     /// What kept it out.
     #[serde(flatten)]

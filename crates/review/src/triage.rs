@@ -32,6 +32,7 @@ struct Log {
 
 /// One entry of the log.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Decision {
     /// The finding's id.
     pub finding: String,

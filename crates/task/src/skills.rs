@@ -17,6 +17,7 @@ const CURRENT: &str = "current";
 
 /// When a skill that is in the cache is fetched again.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Refresh {
     /// The first fetch stands.
     #[default]

@@ -13,31 +13,24 @@ use agentcore_testkit::{Action, Reply, Rig};
 use agentcore_types::{Effort, Tool};
 use serde_json::json;
 
-static DESCRIPTOR: Descriptor = Descriptor {
-    name: "example",
-    title: "The example agent",
-    executable: "gemini",
-    install: "npm install -g @google/gemini-cli",
-    tested_versions: "~0.72.0",
-    providers: &["google"],
-    key_variables: &[],
-    wire_apis: &[WireApi::Gemini],
-    tools: ToolNames {
-        portable: &[
-            (Tool::Read, &["read_file"]),
-            (Tool::Search, &["grep_search"]),
-            (Tool::Edit, &["replace"]),
-            (Tool::Shell, &["run_shell_command"]),
-        ],
-        other: &[],
-        served: &[],
-        removed: &[],
-        inert: &[],
-    },
-    // The runner refuses steering, schemas and approvals, since they are not listed.
-    features: &[],
-    project_code: &[".gemini", ".env"],
-    instruction_files: &["AGENTS.md"],
+static DESCRIPTOR: Descriptor = {
+    let tools = ToolNames::new(&[
+        (Tool::Read, &["read_file"]),
+        (Tool::Search, &["grep_search"]),
+        (Tool::Edit, &["replace"]),
+        (Tool::Shell, &["run_shell_command"]),
+    ]);
+    // It lists no features, so the runner refuses steering, schemas and approvals.
+    let mut agent = Descriptor::new("example", tools);
+    agent.title = "The example agent";
+    agent.executable = "gemini";
+    agent.install = "npm install -g @google/gemini-cli";
+    agent.tested_versions = "~0.72.0";
+    agent.providers = &["google"];
+    agent.wire_apis = &[WireApi::Gemini];
+    agent.project_code = &[".gemini", ".env"];
+    agent.instruction_files = &["AGENTS.md"];
+    agent
 };
 
 #[derive(Debug)]
@@ -49,13 +42,11 @@ impl Backend for Example {
     }
 
     fn assistance(&self) -> Assistance {
-        let loaded_instructions = &["GEMINI.md"];
-        Assistance {
-            probe_servers: true,
-            system_prompt: true,
-            loaded_instructions,
-            ..Assistance::NONE
-        }
+        let mut assistance = Assistance::NONE;
+        assistance.probe_servers = true;
+        assistance.system_prompt = true;
+        assistance.loaded_instructions = &["GEMINI.md"];
+        assistance
     }
 
     fn launch(&self, turn: &Turn) -> Result<Launch, Unsupported> {
@@ -143,6 +134,7 @@ fn dialect(action: Action, _project: &Path) -> Reply {
         Action::Mcp { server, tool, input } => (wire_name(&server, &tool), input),
         Action::Output(output) => return Reply::text(output.to_string()),
         Action::Reply(reply) => return *reply,
+        other => panic!("this dialect does not know {other:?}"),
     };
     Reply::tool(tool, input)
 }

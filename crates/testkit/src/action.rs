@@ -5,6 +5,7 @@ use serde_json::Value;
 
 /// One reply of a scripted model. Paths start at the project.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub enum Action {
     /// Runs a command.
     Shell(String),

@@ -31,6 +31,7 @@ pub struct FakeAgent {
 
 /// What a [`FakeAgent`] was started with.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Given {
     /// Its arguments.
     pub args: Vec<String>,

@@ -7,6 +7,25 @@
 //! - A [`Tether`] shows when a session's processes have started, and when the last is gone.
 //! - [`conformance`] is what every backend must pass.
 //!
+//! With no agent installed:
+//!
+//! ```
+//! use agentcore_agent::{Enforce, Request};
+//! use agentcore_grants::Grants;
+//! use agentcore_testkit::FakeEnforcer;
+//! use agentcore_types::{Ending, Profile};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let project = tempfile::tempdir()?;
+//! let fake = FakeEnforcer::new(Profile::new("codex"), project.path(), Grants::new().write(project.path()))?
+//!     .ends(Ending::CostCap, "Half done.");
+//! let report = fake.run(fake.request("Fix it.")).await?;
+//! assert_eq!(report.ending, Ending::CostCap);
+//! # Ok(()) }
+//! ```
+//!
+//! With a real one:
+//!
 //! ```no_run
 //! use agentcore_testkit::{Action, Rig};
 //! use agentcore_types::Ending;

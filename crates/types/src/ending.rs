@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 /// The one reason that a session stopped. In JSON its name is the field `ending`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "ending", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Ending {
     /// The agent finished its work and said so.
     Completed,

@@ -105,6 +105,7 @@ impl Profile {
 
 keywords! {
     /// How hard a model should think. Each backend maps it to the nearest level that its agent has.
+    #[non_exhaustive]
     pub enum Effort as "effort" {
         /// No reasoning.
         None = "none",
@@ -157,6 +158,7 @@ keywords! {
 
 keywords! {
     /// The portable names of built-in tools, which each backend maps to its agent's own.
+    #[non_exhaustive]
     pub enum Tool as "tool" {
         /// Read files.
         Read = "read",

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 /// An opaque key with tags. It is stored and matched, never interpreted.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct WorkRef {
     /// The identity of the work. Empty means that there is none.
     #[serde(skip_serializing_if = "String::is_empty")]

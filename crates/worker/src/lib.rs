@@ -13,6 +13,19 @@
 //! # Ok(()) }
 //! ```
 //!
+//! A worker's settings come from a file, then variables, then `KEY=VALUE` pairs:
+//!
+//! ```
+//! use agentcore_grants::Environment;
+//! use agentcore_worker::Config;
+//!
+//! let host = Environment::from_iter([("AGENTCORE_HARNESS_AGENT", "codex")]);
+//! let config = Config::load(Some("/dev/null".as_ref()), &host, &["state=/srv/worker".into()])?;
+//! assert_eq!(config.harness.agent.as_deref(), Some("codex"));
+//! assert_eq!(config.socket(), std::path::Path::new("/srv/worker/acp.sock"));
+//! # Ok::<(), agentcore_worker::Error>(())
+//! ```
+//!
 //! A [`Worker`] serves the same on a socket, as an unprivileged user and from one [`Config`], and leaves an
 //! [`archive`] when it stops. [`install`] puts one harness into an image, and [`check`] confirms it.
 

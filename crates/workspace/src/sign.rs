@@ -20,6 +20,7 @@ pub struct Signer(Repo);
 
 /// A commit to be made and signed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToSign {
     /// A revision of its tree, or of a commit that has that tree.
     pub tree: String,

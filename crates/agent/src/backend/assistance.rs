@@ -2,6 +2,7 @@
 
 /// What the runner does for an agent that cannot do it itself. Start from [`Assistance::NONE`].
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Assistance {
     /// It carries on without an MCP server that fails, so the runner first tries each: a command in the session's
     /// sandbox, a URL through its gateway.

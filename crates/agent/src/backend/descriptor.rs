@@ -10,6 +10,7 @@ use super::TokenKind;
 
 /// The facts about an agent.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Descriptor {
     /// The name that profiles and `--agent` use.
     pub name: &'static str,
@@ -40,6 +41,24 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
+    /// An agent whose title and executable are its name, and whose other fields are empty: set those that apply.
+    pub const fn new(name: &'static str, tools: ToolNames) -> Self {
+        Self {
+            name,
+            title: name,
+            executable: name,
+            install: "",
+            tested_versions: "",
+            providers: &[],
+            key_variables: &[],
+            wire_apis: &[],
+            tools,
+            features: &[],
+            project_code: &[],
+            instruction_files: &[],
+        }
+    }
+
     /// Whether the agent has `feature`.
     pub fn has(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
@@ -56,6 +75,7 @@ impl Descriptor {
 
 /// An agent's own names for its built-in tools.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct ToolNames {
     /// The tools behind each portable name. A portable name that is missing here is refused.
     pub portable: &'static [(Tool, &'static [&'static str])],
@@ -71,6 +91,11 @@ pub struct ToolNames {
 }
 
 impl ToolNames {
+    /// An agent's names for the portable tools, and no others.
+    pub const fn new(portable: &'static [(Tool, &'static [&'static str])]) -> Self {
+        Self { portable, other: &[], served: &[], removed: &[], inert: &[] }
+    }
+
     /// Every tool that can be granted.
     pub fn all(&self) -> impl Iterator<Item = &'static str> {
         self.portable.iter().flat_map(|(_, names)| names.iter()).chain(self.other).copied()

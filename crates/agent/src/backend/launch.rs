@@ -16,6 +16,7 @@ pub struct Launch {
 
 /// Where a generated file goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Place {
     /// In [`Turn::config`](super::Turn::config), which the session can read but not change.
     Config,
@@ -57,6 +58,7 @@ impl Launch {
 /// An option that an agent cannot honour.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{what}")]
+#[non_exhaustive]
 pub struct Unsupported {
     /// The option, as in "the effort `minimal`".
     pub what: String,

@@ -173,6 +173,7 @@ impl Default for Endpoint {
 
 /// What the gateway swaps the session's token for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TokenKind {
     /// An API key.
     Key,
@@ -182,6 +183,7 @@ pub enum TokenKind {
 
 /// A change to an agent's system prompt.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SystemPrompt {
     /// No change.
     #[default]
@@ -227,6 +229,7 @@ pub enum ProjectTrust {
 
 /// Who decides on each use of a tool.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Approvals {
     /// The grants alone, so the agent need not ask.
     #[default]
@@ -237,6 +240,7 @@ pub enum Approvals {
 
 /// How finely an agent's messages are reported.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Detail {
     /// Whole messages.
     #[default]

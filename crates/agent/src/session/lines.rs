@@ -95,8 +95,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(harness::proptest_config())]
-
         #[test]
         fn any_chunking_gives_the_same_lines(text in "([aé你🦀 ]{0,9}\r?\n?){0,20}", size in 1..20_usize) {
             prop_assert_eq!(cut(text.as_bytes().chunks(size), 16), cut([text.as_bytes()].into_iter(), 16));

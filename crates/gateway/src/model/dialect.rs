@@ -13,9 +13,10 @@ pub(crate) enum Dialect {
     Pi,
 }
 
-impl From<WireApi> for Dialect {
-    fn from(api: WireApi) -> Self {
-        match api {
+impl Dialect {
+    /// `None` for an API that is newer than this crate, whose requests it could not hold to the grants.
+    pub(crate) fn of(api: WireApi) -> Option<Self> {
+        Some(match api {
             WireApi::ChatCompletions | WireApi::Mistral => Self::Chat,
             WireApi::Responses | WireApi::AzureResponses | WireApi::CodexResponses => {
                 Self::Responses
@@ -24,11 +25,10 @@ impl From<WireApi> for Dialect {
             WireApi::Bedrock => Self::Converse,
             WireApi::Gemini | WireApi::Vertex => Self::Gemini,
             WireApi::PiMessages => Self::Pi,
-        }
+            _ => return None,
+        })
     }
-}
 
-impl Dialect {
     /// The field that holds the conversation. Pi's is inside `context`.
     pub(crate) fn history(self) -> &'static str {
         match self {

@@ -181,8 +181,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(harness::proptest_config())]
-
         /// Each step starts a request with a claim and a true cost, or ends the oldest.
         #[test]
         fn in_any_order_the_cap_is_overshot_by_one_request_at_most(

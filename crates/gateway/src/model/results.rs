@@ -134,8 +134,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(harness::proptest_config())]
-
         #[test]
         fn a_cut_text_fits_and_says_that_it_was_cut(
             parts in prop::collection::vec("[aé你🦀]{0,40}", 1..5),

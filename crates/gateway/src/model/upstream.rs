@@ -44,13 +44,14 @@ const DROPPED_HEADERS: [&str; 17] = [
 pub(super) struct Call {
     pub(super) route: Route,
     pub(super) uri: Uri,
+    dialect: Dialect,
     method: Method,
     headers: HeaderMap,
 }
 
 impl Call {
     pub(super) fn dialect(&self) -> Dialect {
-        self.route.dialect.into()
+        self.dialect
     }
 
     pub(super) fn is_billed(&self) -> bool {
@@ -111,6 +112,7 @@ impl Service {
         // The reply is read on its way, for its usage and for the key.
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         Some(Call {
+            dialect: Dialect::of(route.dialect)?,
             route,
             uri: url.as_str().parse().ok()?,
             method: request.method.clone(),

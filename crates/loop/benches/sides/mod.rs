@@ -87,7 +87,8 @@ async fn ours(server: &ScriptedServer) -> (Duration, Seen) {
     });
     let model = Client::builder("anthropic", MODEL).base_url(server.base_url(WireApi::Anthropic));
     // At ten times its size, a reply is past the default limit.
-    let limits = Limits { response_bytes: usize::MAX, ..Limits::default() };
+    let mut limits = Limits::default();
+    limits.response_bytes = usize::MAX;
     let model = model.api_key("dummy").limits(limits).build().unwrap();
     let agent = Agent::builder(model).tool(tool).max_turns(MAX_TURNS).build().await.unwrap();
 

@@ -24,12 +24,11 @@ impl<C: Send + Sync + 'static> Engine<'_, C> {
         let messages = self.fitted_messages(pressure).await?;
         // A summary may have used up what was left.
         self.check_cost()?;
-        let mut request = Request {
-            system: Arc::clone(&self.setup.system),
-            messages,
-            tools: Arc::clone(&self.setup.tools.specs),
-            options: self.setup.options.clone(),
-        };
+        let mut request = Request::default();
+        request.system = Arc::clone(&self.setup.system);
+        request.messages = messages;
+        request.tools = Arc::clone(&self.setup.tools.specs);
+        request.options = self.setup.options.clone();
         for interceptor in &self.agent.interceptors {
             let method = interceptor.before_model(&self.scope, &mut request);
             self.scope.intercept(interceptor.name(), Phase::BeforeModel, method).await?;

@@ -26,6 +26,7 @@ pub struct SkillFile {
 /// A skill that could not be read.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot read the skill at {}: {cause}", path.display())]
+#[non_exhaustive]
 pub struct SkillFileError {
     /// The file or folder.
     pub path: PathBuf,

@@ -44,6 +44,9 @@ pub(super) fn transport(
 }
 
 /// A client for `url` that takes its proxy from `environment` and follows no redirect.
+///
+/// It is for `agentcore-worker` alone: the type of its result changes with reqwest's version.
+#[doc(hidden)]
 pub fn http_client(url: &Url, environment: &Environment) -> Result<reqwest::Client, ClientError> {
     #[expect(deprecated, reason = "ring is the one provider that the workspace builds")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());

@@ -147,6 +147,7 @@ pub struct Overrides(pub BTreeMap<String, Override>);
 /// What to replace of one model's entry.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Override {
     /// The price, which replaces every tier too.
     #[serde(deserialize_with = "price_from_text")]

@@ -69,6 +69,7 @@ pub(super) enum Repeats {
 
 /// A place in a response.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Cut {
     /// Before the status line.
     BeforeHeaders,

@@ -11,6 +11,7 @@ const RESERVED_BY_GOOGLE: &AsciiSet = &RESERVED.remove(b'@');
 
 /// What a request to a model path does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum RouteKind {
     /// Writes a reply, and is billed.
     Generate,

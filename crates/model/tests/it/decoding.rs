@@ -109,16 +109,19 @@ async fn a_reply_over_a_limit_is_refused_for_good() {
         let stream = streamed(api, rich_reply().and_text("x".repeat(2000)).chunk_bytes(2000))
             .await
             .into_body();
-        for limits in [
-            Limits { event_bytes: 1500, ..Limits::default() },
-            Limits { response_bytes: 1500, ..Limits::default() },
-        ] {
+        for limits in [limits(|it| it.event_bytes = 1500), limits(|it| it.response_bytes = 1500)] {
             for size in [100, stream.len()] {
                 let error = decode(api, limits, stream.chunks(size)).1.unwrap_err();
                 assert_eq!((error.class, error.retryable), (ErrorClass::TooLarge, false), "{api}");
             }
         }
     }
+}
+
+fn limits(change: fn(&mut Limits)) -> Limits {
+    let mut limits = Limits::default();
+    change(&mut limits);
+    limits
 }
 
 #[test]

@@ -41,7 +41,7 @@ async fn awkward_tool_names_get_distinct_stable_legal_names_that_lead_back() {
                 .into_iter()
                 .fold(Reply::empty(), |reply, name| reply.and_tool(name, json!({})))
         });
-        let mut request = Request { tools: names.map(tool).into(), ..request() };
+        let mut request = with_tools(request(), names.map(tool));
         let reply = client(&server, api).complete(request.clone()).await.unwrap();
         assert_eq!(reply.tool_calls().map(|call| &call.name).collect::<Vec<_>>(), names, "{api}");
 
@@ -273,8 +273,7 @@ fn images_from_tools_reach_every_api_or_become_a_note() {
 
 #[test]
 fn a_history_with_calls_stays_valid_when_no_tool_is_offered() {
-    let request =
-        Request { tools: [].into(), ..after_calls(&[ToolCall::new("a", "weather", "{}")]) };
+    let request = with_tools(after_calls(&[ToolCall::new("a", "weather", "{}")]), []);
     assert_eq!(body_of(&codec(WireApi::ChatCompletions), &request)["tools"], json!([]));
     assert_eq!(
         body_of(&codec(WireApi::Bedrock), &request)["toolConfig"]["tools"][0]["toolSpec"]["name"],
@@ -286,7 +285,7 @@ fn a_history_with_calls_stays_valid_when_no_tool_is_offered() {
 fn gemini_gets_enum_for_const_but_keeps_a_property_of_that_name() {
     let mut spec = tool("t");
     spec.parameters = json!({"properties": {"const": {"anyOf": [{"const": 1}]}}});
-    let sent = body_of(&codec(WireApi::Gemini), &Request { tools: [spec].into(), ..request() });
+    let sent = body_of(&codec(WireApi::Gemini), &with_tools(request(), [spec]));
     let schema = &sent["tools"][0]["functionDeclarations"][0]["parametersJsonSchema"];
     assert_eq!(*schema, json!({"properties": {"const": {"anyOf": [{"enum": [1]}]}}}));
 }

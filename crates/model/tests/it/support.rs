@@ -25,11 +25,14 @@ pub(crate) fn tool(name: &str) -> ToolSpec {
 }
 
 pub(crate) fn request() -> Request {
-    Request {
-        system: "Be brief".into(),
-        tools: [tool("weather")].into(),
-        ..Request::new(["Hello"])
-    }
+    let mut request = Request::new(["Hello"]);
+    request.system = "Be brief".into();
+    with_tools(request, [tool("weather")])
+}
+
+pub(crate) fn with_tools<const N: usize>(mut request: Request, tools: [ToolSpec; N]) -> Request {
+    request.tools = tools.into();
+    request
 }
 
 /// Reasoning, text and two calls, in small pieces.

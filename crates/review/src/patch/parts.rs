@@ -75,8 +75,6 @@ mod tests {
     use crate::Patch;
 
     proptest! {
-        #![proptest_config(harness::proptest_config())]
-
         #[test]
         fn every_line_is_in_one_part_under_its_file(
             files in prop::collection::vec(1..60usize, 1..6),

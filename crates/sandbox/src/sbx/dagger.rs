@@ -56,6 +56,10 @@ impl Link {
                     through_container(docker.clone(), name.clone(), near)
                 })?)
             }
+            _ => {
+                let cause = format!("the engine {engine} needs a newer agentcore-sandbox");
+                return Err(unsupported(cause, "update that crate").into());
+            }
         };
         let address = host_port
             .map_or_else(|| engine.to_string(), |port| format!("tcp://{HOST_ALIAS}:{port}"));

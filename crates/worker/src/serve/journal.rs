@@ -205,7 +205,7 @@ mod tests {
     fn the_sample_opens_once_and_a_torn_last_line_costs_only_itself() {
         let dir = tempfile::tempdir().unwrap();
         let store = Store::new(dir.path());
-        let sample = std::fs::read_to_string(harness::fixture("acp/journal.jsonl")).unwrap();
+        let sample = include_str!("journal.jsonl").to_owned();
         std::fs::create_dir_all(directory_of(&store, "ab")).unwrap();
         std::fs::write(directory_of(&store, "ab").join(FILE), sample + r#"{"user":"cut sh"#)
             .unwrap();

@@ -30,6 +30,7 @@ use crate::Error;
 /// Who decides on each granted call that changes something. It is an ACP session's mode.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Permissions {
     /// The client, within the grants.
     Ask,

@@ -47,8 +47,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(harness::proptest_config())]
-
         #[test]
         fn inserted_text_stays_as_it_is(value in r"[{}\\a é$]{0,20}") {
             let variables = BTreeMap::from([("a".to_owned(), value.clone())]);

@@ -42,6 +42,7 @@ pub trait Replay: Debug + Send + Sync {
 /// The old base is given, not computed: after a parent branch has been squashed, the merge base
 /// would bring that branch's commits back.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ReplayRequest {
     /// The last commit that is not copied.
     pub old_base: String,
@@ -100,6 +101,7 @@ pub enum Progress {
 
 /// A commit and its copy.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Replayed {
     /// The commit of the range.
     pub original: Id,

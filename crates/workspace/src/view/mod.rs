@@ -53,6 +53,7 @@ pub enum Access {
 
 /// How the session's git comes to the private directory.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Attach {
     /// It is mounted over `.git`.
     #[default]

@@ -189,6 +189,7 @@ impl Released {
 
 /// Work that was saved on release.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Saved {
     /// The full name of the git reference, or the name of the jj bookmark.
     pub reference: String,

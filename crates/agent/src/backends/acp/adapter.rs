@@ -131,6 +131,7 @@ pub struct Call<'a> {
 
 /// What a piece of an agent's message is. Some agents send their own remarks as if the model had written them.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Chunk {
     /// The model's text.
     Text,
@@ -148,6 +149,7 @@ pub enum Chunk {
 
 /// What the tokens in the answer to a prompt cover.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum UsageSpan {
     /// That prompt.
     Prompt,

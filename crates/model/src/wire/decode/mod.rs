@@ -26,6 +26,7 @@ type Outcome = Result<(), ModelError>;
 
 /// The sizes past which a reply is refused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Limits {
     /// One event of a stream. The default is 4 MiB.
     pub event_bytes: usize,
