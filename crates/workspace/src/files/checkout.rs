@@ -38,7 +38,7 @@ impl Checkout<'_> {
         let mut new = new.with_stats_of(old);
         let is_present = |entry: &&Entry| !entry.flags.contains(Flags::SKIP_WORKTREE);
         let differences = old.differences(&new);
-        differences.iter().filter_map(|difference| difference.new).try_for_each(check_path)?;
+        check_paths(differences.iter().filter_map(|difference| difference.new))?;
         let top = open_dir(CWD, self.root).at(self.root)?;
         let gone = differences.iter().filter(|difference| difference.new.is_none());
         self.remove(&top, gone.filter_map(|difference| difference.old).filter(is_present))?;
@@ -221,13 +221,21 @@ fn unlink(dir: &OwnedFd, name: &[u8]) -> Result<(), Errno> {
     rustix::fs::unlinkat(dir, name, AtFlags::REMOVEDIR)
 }
 
-fn check_path(entry: &Entry) -> Result<()> {
-    let mut names = entry.path.split_str("/").peekable();
-    if names.peek().is_some_and(|top| top.eq_ignore_ascii_case(b".jj")) {
-        return Err(refused_name(&entry.path));
-    }
-    while let Some(name) = names.next() {
-        check_component(name, if names.peek().is_some() { EntryKind::Tree } else { entry.kind })?;
+/// Neighbours share their directory, which is checked once.
+fn check_paths<'e>(entries: impl Iterator<Item = &'e Entry>) -> Result<()> {
+    let mut checked = None;
+    for entry in entries {
+        let (dir, name) = entry.path.rsplit_once_str("/").unzip();
+        if dir.is_none() || dir != checked {
+            if entry.path.split_str("/").next().is_some_and(|top| top.eq_ignore_ascii_case(b".jj"))
+            {
+                return Err(refused_name(&entry.path));
+            }
+            let mut above = dir.into_iter().flat_map(|dir| dir.split_str("/"));
+            above.try_for_each(|name| check_component(name, EntryKind::Tree))?;
+            checked = dir;
+        }
+        check_component(name.unwrap_or(&entry.path), entry.kind)?;
     }
     Ok(())
 }

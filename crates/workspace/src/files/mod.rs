@@ -7,18 +7,21 @@ mod snapshot;
 mod walk;
 
 use std::cmp::Ordering;
+use std::io::Write;
 use std::path::Path;
 
 use gix::ObjectId;
 use gix::bstr::{BStr, BString, ByteSlice};
 use gix::index::entry::{Flags, Stat};
+use gix::lock::acquire::Fail;
 use gix::objs::tree::EntryKind;
+use sha1::{Digest, Sha1};
 
 pub(crate) use self::checkout::{Checkout, check_component};
 pub(crate) use self::convert::Conversion;
 pub(crate) use self::ignore::global_patterns;
 pub(crate) use self::walk::{Listing, Nested, Untracked, Walk};
-use crate::error::{During, Error, Result, Unsupported};
+use crate::error::{At, During, Error, Result, Unsupported};
 use crate::git::Git;
 
 /// Directories nested deeper than this are refused, which bounds every recursion over them.
@@ -26,6 +29,9 @@ pub(crate) const MAX_DEPTH: usize = 256;
 
 /// A few small trees that name each other many times over can stand for billions of files.
 pub(crate) const MAX_ENTRIES: usize = 5_000_000;
+
+/// The most that an entry of the index takes beside its path.
+const INDEX_ENTRY_BYTES: usize = 84;
 
 /// A file, link or submodule entry.
 #[derive(Debug, Clone)]
@@ -219,7 +225,23 @@ pub(crate) fn same(a: Option<&Entry>, b: Option<&Entry>) -> bool {
 }
 
 pub(crate) fn write_index(index: gix::index::State, path: &Path) -> Result<()> {
-    gix::index::File::from_state(index, path).write(Default::default()).during("write the index")
+    const ACTION: &str = "write the index";
+    let mut bytes =
+        Vec::with_capacity(index.entries().len() * INDEX_ENTRY_BYTES + index.path_backing().len());
+    index.write_to(&mut bytes, Default::default()).during(ACTION)?;
+    // The checksum names no object, so it does without gix's search for collisions, which is several times slower.
+    let checksum = match index.object_hash() {
+        gix::hash::Kind::Sha1 => ObjectId::from_bytes_or_panic(&Sha1::digest(&bytes)),
+        other => {
+            let mut hasher = gix::hash::hasher(other);
+            hasher.update(&bytes);
+            hasher.try_finalize().during(ACTION)?
+        }
+    };
+    let mut lock = gix::lock::File::acquire_to_update_resource(path, Fail::Immediately, None)
+        .during(ACTION)?;
+    lock.write_all(&bytes).and_then(|()| lock.write_all(checksum.as_bytes())).at(path)?;
+    lock.commit().map(drop).map_err(|failed| failed.error).at(path)
 }
 
 /// A path's directory, which is empty at the top, and its name.

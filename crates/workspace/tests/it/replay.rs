@@ -6,7 +6,7 @@ use agentcore_workspace::{
     Acquire, Error, Provider, ReplayError, ReplayRequest, ReplayState, Result,
 };
 
-use crate::support::{Scratch, contents, sh};
+use crate::support::{Scratch, contents, open, sh};
 
 /// Tags `base`, commits `ours` on `main` and each of `theirs` on `topic`, and ends on `main`.
 pub(crate) fn diverged(base: &str, ours: &str, theirs: &[&str]) -> Scratch {
@@ -145,6 +145,21 @@ fn bad_ranges_and_work_in_the_way_are_refused() {
     scratch.sh("git add .");
     let empty = replay.start(&ReplayRequest::new("topic", "topic", "base")).unwrap();
     assert_eq!(empty.candidate(), Some(empty.onto));
+}
+
+#[test]
+fn it_replays_from_a_subdirectory_a_linked_worktree_and_a_shallow_clone() {
+    let scratch = diverged("seq 20 >n", "sed -i 1d n", &["echo 21 >>n"]);
+    scratch.sh("git worktree add -qd ../linked; git gc -q; cd ..; \
+                git clone -q --depth 2 --no-single-branch file://$PWD/repo shallow; \
+                git -C shallow branch -q topic origin/topic");
+    let expected = scratch.open().replay_commits(&request()).unwrap().candidate().unwrap();
+    for name in ["repo/src", "linked", "shallow"] {
+        let dir = scratch.root.join(name);
+        open(&dir).replay().unwrap().start(&request()).unwrap();
+        let check = "git status -s; git fsck --strict --no-dangling; git rev-parse HEAD";
+        assert_eq!(sh(&dir, check), expected.to_string(), "{name}");
+    }
 }
 
 #[test]
