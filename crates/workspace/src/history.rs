@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use gix::bstr::ByteSlice;
 
 use crate::error::{At, During, Error, Result};
-use crate::files::{Checkout, Conversion, Files, Untracked, Walk};
+use crate::files::{Checkout, Conversion, Files, Listing, Untracked, Walk};
 use crate::git::Git;
 use crate::layout::relative_to;
-use crate::{Change, Diff, Id, ToSign, diff, disk};
+use crate::{Change, Diff, Id, PassedOver, ToSign, diff, disk, passed_over};
 
 /// Where [`History::default_base`] looks, in this order.
 const USUAL_BASES: [&str; 7] =
@@ -115,6 +115,15 @@ impl History {
         working_copy(&self.git, except).map(Id)
     }
 
+    /// The same version, and the uncommitted work that it cannot hold. For that, submodules are read too.
+    pub fn working_copy_and_rest(&self, except: &[PathBuf]) -> Result<(Id, Vec<PassedOver>)> {
+        let listing = working_files(&self.git, except)?;
+        Ok((
+            Id(listing.files.write_tree(&self.git)?),
+            passed_over::find(&self.git, &listing, except),
+        ))
+    }
+
     /// The files that differ between two versions.
     pub fn changes(&self, old: Id, new: Id) -> Result<Vec<Change>> {
         diff::changes(&self.git, old.0, new.0)
@@ -158,14 +167,21 @@ impl History {
 
 /// Stores the user's working files, and returns their tree.
 pub(crate) fn working_copy(git: &Git, except: &[PathBuf]) -> Result<gix::ObjectId> {
+    working_files(git, except)?.files.write_tree(git)
+}
+
+pub(crate) fn working_files(git: &Git, except: &[PathBuf]) -> Result<Listing> {
     if git.layout.is_bare() {
-        return git.tree_or_empty(git.base()?);
+        return Ok(Listing { files: Files::of(git, git.base()?)?, ..Listing::default() });
     }
     let root = &git.layout.root;
     let skip = relative_to(root, root, except);
-    let mut files = Walk { skip: &skip, ..Walk::new(root, Untracked::Add) }
-        .snapshot(git, git.tracked()?, git.conversion())?
-        .files;
+    let mut listing = Walk { skip: &skip, ..Walk::new(root, Untracked::Add) }.snapshot(
+        git,
+        git.tracked()?,
+        git.conversion(),
+    )?;
+    let files = &mut listing.files;
     if !skip.is_empty() {
         // The index may have staged edits to them.
         let is_skipped = |path: &[u8]| skip.iter().any(|skipped| disk::is_within(path, skipped));
@@ -175,5 +191,5 @@ pub(crate) fn working_copy(git: &Git, except: &[PathBuf]) -> Result<gix::ObjectI
         );
         files.sort();
     }
-    files.write_tree(git)
+    Ok(listing)
 }

@@ -171,6 +171,12 @@ impl Files {
         self.0.binary_search_by(|entry| entry.path.as_slice().cmp(path)).ok().map(|at| &self.0[at])
     }
 
+    pub(crate) fn has_below(&self, dir: &[u8]) -> bool {
+        let prefix = [dir, b"/"].concat();
+        let first = self.0.get(self.0.partition_point(|entry| entry.path < prefix));
+        first.is_some_and(|entry| entry.path.starts_with(&prefix))
+    }
+
     /// Restores the order. Of two entries with one path, the earlier stays.
     pub(crate) fn sort(&mut self) {
         self.0.sort_by(|a, b| a.path.cmp(&b.path));
