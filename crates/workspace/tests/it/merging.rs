@@ -152,7 +152,8 @@ fn attributes_that_a_replayed_commit_adds_hold_for_the_next() {
 #[test]
 fn a_merge_that_git_would_do_by_other_means_stops_for_a_look() {
     let driver = "seq 20 >x; echo 'x merge=mine' >.gitattributes";
-    for base in [driver, "yes | head -200 >x"] {
+    let union = "yes | head -200 >x; echo 'x merge=union' >.gitattributes";
+    for base in [driver, "yes | head -200 >x", union] {
         let scratch = diverged(base, "sed -i 2s/^/ours/ x", &["sed -i 18s/^/theirs/ x"]);
         let replay = scratch.open().replay().unwrap();
         assert_eq!(replay.start(&request()).unwrap().conflicts(), ["x"].map(std::path::Path::new));

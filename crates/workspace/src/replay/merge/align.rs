@@ -22,32 +22,42 @@ struct Lines {
     changed: Vec<bool>,
 }
 
-pub(super) fn hunks(old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
-    let mut numbers = HashMap::new();
-    let [mut old, mut new] = [old, new].map(|lines| {
-        let ids = lines.iter().map(|line| {
-            let next = numbers.len();
-            *numbers.entry(*line).or_insert(next)
+#[derive(Default)]
+pub(super) struct Aligner {
+    /// Some stretch had only frequent lines in common. Git aligns those by another method, while here all of it
+    /// counts as changed.
+    pub was_rough: bool,
+}
+
+impl Aligner {
+    pub(super) fn hunks(&mut self, old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
+        let mut numbers = HashMap::new();
+        let [mut old, mut new] = [old, new].map(|lines| {
+            let ids = lines.iter().map(|line| {
+                let next = numbers.len();
+                *numbers.entry(*line).or_insert(next)
+            });
+            Lines { ids: ids.collect(), changed: vec![true; lines.len()] }
         });
-        Lines { ids: ids.collect(), changed: vec![true; lines.len()] }
-    });
-    let mut places = vec![Vec::new(); numbers.len()];
-    let mut open = vec![Hunk { old: 0..old.ids.len(), new: 0..new.ids.len() }];
-    while let Some(stretch) = open.pop() {
-        stretch.old.clone().for_each(|at| places[old.ids[at]].push(at));
-        let anchor = anchor(&old.ids, &new.ids, &stretch, &places);
-        stretch.old.clone().for_each(|at| places[old.ids[at]].clear());
-        // Without an anchor all of it counts as changed, which errs towards a conflict.
-        let Some(Hunk { old: a, new: b }) = anchor else { continue };
-        open.push(Hunk { old: stretch.old.start..a.start, new: stretch.new.start..b.start });
-        open.push(Hunk { old: a.end..stretch.old.end, new: b.end..stretch.new.end });
-        old.changed[a].fill(false);
-        new.changed[b].fill(false);
+        let mut places = vec![Vec::new(); numbers.len()];
+        let mut open = vec![Hunk { old: 0..old.ids.len(), new: 0..new.ids.len() }];
+        while let Some(stretch) = open.pop() {
+            stretch.old.clone().for_each(|at| places[old.ids[at]].push(at));
+            let anchor = anchor(&old.ids, &new.ids, &stretch, &places);
+            self.was_rough |=
+                anchor.is_none() && stretch.new.clone().any(|at| !places[new.ids[at]].is_empty());
+            stretch.old.clone().for_each(|at| places[old.ids[at]].clear());
+            let Some(Hunk { old: a, new: b }) = anchor else { continue };
+            open.push(Hunk { old: stretch.old.start..a.start, new: stretch.new.start..b.start });
+            open.push(Hunk { old: a.end..stretch.old.end, new: b.end..stretch.new.end });
+            old.changed[a].fill(false);
+            new.changed[b].fill(false);
+        }
+        old.slide(&new);
+        new.slide(&old);
+        let pairs = old.runs().zip(new.runs()).map(|(old, new)| Hunk { old, new });
+        pairs.filter(|hunk| !hunk.old.is_empty() || !hunk.new.is_empty()).collect()
     }
-    old.slide(&new);
-    new.slide(&old);
-    let pairs = old.runs().zip(new.runs()).map(|(old, new)| Hunk { old, new });
-    pairs.filter(|hunk| !hunk.old.is_empty() || !hunk.new.is_empty()).collect()
 }
 
 /// A long run of common lines that has a rare one. `places` has the positions of each line in the old stretch.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gix::bstr::ByteSlice;
 
-use super::align::{Hunk, hunks};
+use super::align::{Aligner, Hunk};
 use super::{BASE, OURS, THEIRS};
 
 /// Conflicts with no more than this many lines between them are shown as one.
@@ -25,11 +25,12 @@ struct Stretch {
     winner: Option<usize>,
 }
 
-/// The merge of the base, ours and theirs, and whether it is free of markers.
+/// The merge of the base, ours and theirs, and whether it is free of markers and sure to be git's.
 pub(super) fn merge(texts: [&[u8]; 3], clash: Clash<'_>) -> (Vec<u8>, bool) {
     let lines = texts.map(|text| text.lines_with_terminator().collect::<Vec<_>>());
     let (mut out, mut written, mut is_clean) = (Vec::new(), 0, true);
-    for stretch in stretches(&lines) {
+    let mut aligner = Aligner::default();
+    for stretch in stretches(&lines, &mut aligner) {
         out.extend(lines[OURS][written..stretch.ours.start].concat());
         written = stretch.ours.end;
         let end = line_ending(&lines, &stretch);
@@ -53,13 +54,14 @@ pub(super) fn merge(texts: [&[u8]; 3], clash: Clash<'_>) -> (Vec<u8>, bool) {
         }
     }
     out.extend(lines[OURS][written..].concat());
-    (out, is_clean)
+    (out, is_clean && !aligner.was_rough)
 }
 
 /// Changes of the two sides that overlap or touch make one stretch.
-fn stretches(lines: &[Vec<&[u8]>; 3]) -> Vec<Stretch> {
-    let of =
-        |side: usize| hunks(&lines[BASE], &lines[side]).into_iter().map(move |hunk| (side, hunk));
+fn stretches(lines: &[Vec<&[u8]>; 3], aligner: &mut Aligner) -> Vec<Stretch> {
+    let mut of = |side: usize| {
+        aligner.hunks(&lines[BASE], &lines[side]).into_iter().map(move |hunk| (side, hunk))
+    };
     let mut changes: Vec<(usize, Hunk)> = of(OURS).chain(of(THEIRS)).collect();
     changes.sort_by_key(|(_, hunk)| hunk.old.start);
     // Where each side's latest hunk ended, in the base and in that side.
@@ -85,7 +87,7 @@ fn stretches(lines: &[Vec<&[u8]>; 3]) -> Vec<Stretch> {
                 stretches.push(Stretch { ours, theirs, winner: Some(OURS) })
             }
             _ => {
-                for Hunk { old, new } in hunks(our_lines, their_lines) {
+                for Hunk { old, new } in aligner.hunks(our_lines, their_lines) {
                     let ours = ours.start + old.start..ours.start + old.end;
                     add_conflict(
                         &mut stretches,
