@@ -94,7 +94,7 @@ fn crowded_trees_merge_as_in_git() {
 
 #[test]
 fn repetitive_texts_merge_as_in_git() {
-    assert_replays_agree(seeds(30, &[]), |mut rng| {
+    assert_replays_agree(seeds(40, &[]), |mut rng| {
         // A union never conflicts, so every one of these shows how its lines were aligned.
         let names = (0..20).map(|number| format!("{number}.union")).chain(["plain".into()]);
         let base = names.map(|name| (name.into_bytes(), text(&mut rng, 30))).collect();
