@@ -6,7 +6,7 @@ use std::sync::Arc;
 use agentcore_types::WorkRef;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Patch, Sources};
+use crate::{Error, Patch, SkippedFile, Sources};
 
 /// A patch, with all that is known about it.
 #[derive(Debug, Clone)]
@@ -22,6 +22,8 @@ pub struct Change {
     pub context: Vec<ContextItem>,
     /// What the caller could not get, and why.
     pub not_gathered: Vec<String>,
+    /// Parts of the change that the patch cannot show. The report lists them as skipped.
+    pub skipped: Vec<SkippedFile>,
     /// The files around the patch. Without them, agents see the patch alone.
     pub sources: Option<Arc<dyn Sources>>,
 }
@@ -96,6 +98,7 @@ impl Change {
             patch,
             context,
             not_gathered: Vec::new(),
+            skipped: Vec::new(),
             sources: None,
         }
     }

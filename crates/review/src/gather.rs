@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use agentcore_types::WorkRef;
-use agentcore_workspace::{ChangeKind, History, Id, Repo, Settings};
+use agentcore_workspace::{ChangeKind, History, Id, PassedOver, PassedOverReason, Repo, Settings};
 
 use crate::sources::is_env_file;
-use crate::{Change, ContextItem, ContextKind, Error, Patch, Reference, Revisions, Sources};
+use crate::{
+    Change, ContextItem, ContextKind, Error, Patch, Reference, Revisions, SkipReason, SkippedFile,
+    Sources,
+};
 
 /// Which change to take from a repository.
 #[derive(Debug, Clone, Default)]
@@ -66,13 +69,13 @@ impl Gather {
             }
             (None, _) => tip,
         };
-        let (head, not_gathered) = match tip.filter(|_| self.head.is_some()) {
-            Some(tip) => (tip, Vec::new()),
+        let (head, not_gathered, skipped) = match tip.filter(|_| self.head.is_some()) {
+            Some(tip) => (tip, Vec::new(), Vec::new()),
             None => self.working_copy(repo, &history)?,
         };
         let old = base.unwrap_or(history.nothing());
         let mut change = Change::new(Patch::parse(history.diff(old, head)?.patch)?);
-        change.not_gathered = not_gathered;
+        (change.not_gathered, change.skipped) = (not_gathered, skipped);
 
         let (from, to) =
             (base_name.unwrap_or("HEAD"), self.head.as_deref().unwrap_or("the working copy"));
@@ -91,19 +94,23 @@ impl Gather {
 
     fn patch_in(&self, repo: &Repo, patch: &Patch) -> Result<Change, Error> {
         let history = repo.history()?;
-        let (head, _) = self.working_copy(repo, &history)?;
+        let (head, ..) = self.working_copy(repo, &history)?;
         let mut change = Change::new(patch.clone());
         change.reference = reference(repo, "a patch".into());
         let files = Versions { history: Mutex::new(history), base: head, head };
         Ok(change.patched(repo.root().to_owned(), Arc::new(files)))
     }
 
-    /// The working files, and a note on each `.env` file that was kept from the models.
-    fn working_copy(&self, repo: &Repo, history: &History) -> Result<(Id, Vec<String>), Error> {
+    /// The working files, a note on each `.env` file that was kept from the models, and the work that no diff shows.
+    fn working_copy(
+        &self,
+        repo: &Repo,
+        history: &History,
+    ) -> Result<(Id, Vec<String>, Vec<SkippedFile>), Error> {
         let own =
             self.except.iter().chain(&self.context).filter_map(|path| path.canonicalize().ok());
         let mut except: Vec<_> = own.filter(|path| path.starts_with(repo.root())).collect();
-        let files = history.working_copy(&except)?;
+        let (files, rest) = history.working_copy_and_rest(&except)?;
         let mut notes = Vec::new();
         for change in history.changes(history.head()?.unwrap_or(history.nothing()), files)? {
             let is_new = matches!(change.kind, ChangeKind::Added | ChangeKind::Renamed { .. });
@@ -115,8 +122,23 @@ impl Gather {
                 except.push(change.path);
             }
         }
-        Ok((if notes.is_empty() { files } else { history.working_copy(&except)? }, notes))
+        let files = if notes.is_empty() { files } else { history.working_copy(&except)? };
+        Ok((files, notes, rest.into_iter().map(skipped).collect()))
     }
+}
+
+fn skipped(PassedOver { path, reason, .. }: PassedOver) -> SkippedFile {
+    let detail = match reason {
+        PassedOverReason::Repository => {
+            "an untracked repository; review it from inside, or ignore it in .gitignore"
+        }
+        PassedOverReason::ChangedSubmodule => {
+            "a submodule with changes of its own; review it from inside"
+        }
+        _ => "it cannot be read",
+    };
+    let path = path.to_string_lossy().into_owned();
+    SkippedFile { path, reason: SkipReason::Unreviewed, detail: detail.into() }
 }
 
 fn reference(repo: &Repo, title: String) -> Reference {

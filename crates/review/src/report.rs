@@ -190,8 +190,12 @@ impl Files {
         let binary = prepared.patch.sections().iter().filter(|section| section.binary);
         let binary: std::collections::HashSet<_> =
             binary.map(|section| section.path.as_str()).collect();
-        let mut files = Self::default();
+        let unread = &prepared.bundle.skipped;
+        let mut files = Self { reviewed: Vec::new(), skipped: unread.clone() };
         for path in prepared.patch.paths() {
+            if unread.iter().any(|file| file.path == path) {
+                continue;
+            }
             let (reason, detail) = if let Some(how) = prepared.bundle.generated.get(path) {
                 (SkipReason::Generated, format!("generated: {how}"))
             } else if let Some(angles) = missed.get(path) {

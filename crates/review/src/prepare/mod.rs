@@ -18,7 +18,8 @@ use crate::patch::Section;
 use crate::sources::remove_outward_links;
 use crate::store::{self, Store};
 use crate::{
-    Change, ContextItem, ContextKind, Error, Patch, Reference, Revisions, Settings, Sources,
+    Change, ContextItem, ContextKind, Error, Patch, Reference, Revisions, Settings, SkippedFile,
+    Sources,
 };
 
 const STYLE_FILES: [&str; 5] =
@@ -34,6 +35,8 @@ pub(crate) struct Bundle {
     pub(crate) has_files: bool,
     pub(crate) context: Vec<ContextItem>,
     pub(crate) not_gathered: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) skipped: Vec<SkippedFile>,
     /// Each path, and how we know.
     pub(crate) generated: BTreeMap<String, String>,
     /// The paths that the patch calls binary, and that may be code.
@@ -49,11 +52,13 @@ pub(crate) struct Prepared {
 }
 
 impl Change {
-    /// A hash of the revisions, the patch and the context.
+    /// A hash of the revisions, the patch, the context and the skipped paths.
     ///
     /// If the review's directory is named after it, running the same review again resumes it.
     pub fn fingerprint(&self) -> String {
-        sha256(&[&json!([self.revisions, self.context]).to_string(), self.patch.text()])
+        let about = json!([self.revisions, self.context]).to_string();
+        let skipped = self.skipped.iter().map(|file| file.path.as_str());
+        sha256(&[&about, self.patch.text()].into_iter().chain(skipped).collect::<Vec<_>>())
     }
 }
 
@@ -73,6 +78,7 @@ impl Bundle {
             has_files: sources.is_some(),
             context: Vec::new(),
             not_gathered: change.not_gathered.clone(),
+            skipped: change.skipped.clone(),
             generated: generated::find(sections, &settings.generated, sources)?,
             disguised: disguised::find(sections, sources, checkout)?,
         };

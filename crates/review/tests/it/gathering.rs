@@ -99,6 +99,36 @@ async fn the_working_copy_is_reviewed_without_its_secrets() {
 }
 
 #[tokio::test]
+async fn work_in_other_repositories_is_listed_as_unreviewed() {
+    let dir = tempfile::tempdir().unwrap();
+    let project = project(dir.path());
+    let repository = |name: &str| {
+        git(&project, &format!("init -q {name}"));
+        commit(&project.join(name), &[("lib.py", "x\n")], "first");
+    };
+    ["added", "clean", "edited", "moved"].into_iter().for_each(repository);
+    commit(&project, &[(".gitignore", "ignored\n")], "submodules");
+    let review = async |name: &str| {
+        let (change, reviewer) =
+            (gather(&project, |_| {}).unwrap(), Reviewer::new(Scripted::finding(json!([]))));
+        (change.fingerprint(), reviewer.review(change, &dir.path().join(name)).await.unwrap())
+    };
+    let (before, report) = review("before").await;
+    assert!(report.complete && report.files.skipped.is_empty());
+
+    ["ignored", "vendor/new"].into_iter().for_each(repository);
+    write(&project, &[("added/new.py", "y\n"), ("edited/lib.py", "y\n")]);
+    commit(&project.join("moved"), &[("lib.py", "y\n")], "second");
+    let (after, report) = review("after").await;
+    let skipped: Vec<_> = report.files.skipped.iter().map(|file| file.path.as_str()).collect();
+    assert_eq!(skipped, ["added", "edited", "moved", "vendor/new"]);
+    assert!(report.files.skipped[1].detail.contains("submodule"));
+    assert!(report.files.skipped[3].detail.contains("untracked repository"));
+    assert_eq!(report.files.reviewed, [".gitignore", "cart.py", "clean", "escape"]);
+    assert!(!report.complete && before != after);
+}
+
+#[tokio::test]
 async fn a_patch_takes_its_files_from_the_repository_if_there_is_one() {
     let dir = tempfile::tempdir().unwrap();
     let project = project(dir.path());
