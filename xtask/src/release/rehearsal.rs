@@ -30,7 +30,7 @@ struct Rehearsal<'a> {
     target: PathBuf,
 }
 
-/// Does all that a release does short of uploading, and writes only under `target/rehearsal`.
+/// Does all that a release does short of uploading, and in the checkout writes only `target/rehearsal`.
 pub(crate) fn rehearse(workspace: &Workspace, version: &Version) -> Result<()> {
     let started = Instant::now();
     let scratch = tempfile::Builder::new().prefix("agentcore-release-").tempdir()?;
@@ -112,7 +112,8 @@ impl Rehearsal<'_> {
         for Package { name, .. } in &self.packages {
             let stem = format!("{name}-{}", self.version);
             let archive = self.scratch.join(format!("package/{stem}.crate"));
-            run(Command::new("tar").arg("-xzf").arg(archive).current_dir(dir.join("crates")))?;
+            // `-m` dates the files now. With a package's fixed dates, cargo would trust what an earlier run compiled.
+            run(Command::new("tar").arg("-xmzf").arg(archive).current_dir(dir.join("crates")))?;
             let unpacked = dir.join("crates").join(&stem);
             for file in ["LICENSE-APACHE", "LICENSE-MIT", "README.md"] {
                 ensure!(unpacked.join(file).is_file(), "the package {name} lacks {file}");
