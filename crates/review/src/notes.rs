@@ -49,6 +49,7 @@ pub struct Dismissal {
 
 /// Silences findings. Letter case is ignored, and `*` or nothing matches all.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Rule {
     /// The review's [`scope`](crate::Reference::scope).
     pub scope: String,
@@ -66,6 +67,7 @@ pub struct Rule {
 
 /// What a [`Rule`] does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum RuleAction {
     /// Leaves the finding out.
     Drop,

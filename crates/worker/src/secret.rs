@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 /// Where a credential comes from.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum SecretSource {
     /// A variable of the supervisor.
     Variable(String),

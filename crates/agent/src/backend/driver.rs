@@ -18,6 +18,7 @@ pub trait Driver: Send {
 
 /// What the runner wants of the agent.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Instruction {
     /// Start work on this text. It is given only while the agent is idle, and must reach the model as text,
     /// even when it looks like a command.
@@ -58,6 +59,7 @@ pub enum Decision {
 
 /// How the agent says that a prompt ended. The runner checks it against what the gateway saw.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Settlement {
     /// The agent's view of the ending.
     pub ending: Ending,
@@ -78,6 +80,7 @@ impl Settlement {
 
 /// Tokens and money by the agent's own count.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Spent {
     /// Tokens.
     pub usage: Usage,

@@ -40,6 +40,7 @@ pub struct Section {
 
 /// What happened to a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Status {
     /// It is new.
     Added,
