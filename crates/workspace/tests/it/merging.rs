@@ -85,7 +85,7 @@ fn rearrange(rng: &mut Rng, tree: &mut Tree) {
 
 #[test]
 fn crowded_trees_merge_as_in_git() {
-    assert_replays_agree(seeds(60, &[330]), |mut rng| {
+    assert_replays_agree(seeds(60, &[330, 643, 1081, 1267]), |mut rng| {
         let mut base = Tree::new();
         (0..12).for_each(|_| put(&mut base, path(&mut rng), item(&mut rng)));
         history(base, [2, 2], |tree| (0..rng.u8(1..4)).for_each(|_| rearrange(&mut rng, tree)))
@@ -117,6 +117,18 @@ fn corners_merge_as_in_git() {
         // Of two copies, one gets the edit.
         (two, "mkdir m n; cp x m; mv x n", "echo 1 >>x", Agreed::Clean),
         (two, "mkdir k src/l; cp x k; mv x src/l", "echo 1 >>x", Agreed::Clean),
+        (
+            "mkdir m; echo 0 >m/k; seq 20 >x",
+            "cp x m.rs; mv x m/y",
+            "echo 1 >>x; echo 1 >m/k",
+            Agreed::Clean,
+        ),
+        (
+            "mkdir m; echo 0 >m/k; touch m.a; seq 20 >x",
+            "cp x m.0; mv x m/y",
+            "echo 1 >>x; echo 1 >m/k",
+            Agreed::Clean,
+        ),
         // A directory is split evenly, and has a new file.
         (
             "mkdir d; cd d; seq 9 >x; seq 20 40 >y; cd ..",

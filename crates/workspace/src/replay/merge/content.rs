@@ -1,7 +1,7 @@
 //! Merging two versions of one file, as its attributes ask.
 
 use gix::attrs::StateRef;
-use gix::bstr::ByteSlice;
+use gix::bstr::{BString, ByteSlice};
 use gix::objs::Kind;
 
 use super::survey::join;
@@ -15,10 +15,11 @@ const MARKER_LENGTH: usize = 7;
 const LONGEST_MARKER: usize = 1024;
 
 /// Whether the result goes into a further merge, whose markers must be told from its own.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Nesting {
+#[derive(Clone, Copy)]
+pub(super) enum Nesting<'a> {
     Outer,
-    Inner,
+    /// With our path and theirs.
+    Inner([&'a BString; 2]),
 }
 
 /// What the attribute `merge` says.
@@ -38,7 +39,7 @@ impl Merge<'_> {
         path: &[u8],
         base: Option<Version>,
         [ours, theirs]: [Version; 2],
-        nesting: Nesting,
+        nesting: Nesting<'_>,
     ) -> Result<(Version, bool)> {
         let kind = changed(base.map(|base| base.kind), ours.kind, theirs.kind);
         let (id, is_clean) = match changed(base.map(|base| base.id), ours.id, theirs.id) {
@@ -65,14 +66,22 @@ impl Merge<'_> {
         &self,
         path: &[u8],
         texts: [&[u8]; 3],
-        nesting: Nesting,
+        nesting: Nesting<'_>,
     ) -> Result<Option<(Vec<u8>, bool)>> {
         let (driver, length) = self.attributes(path)?;
         if driver == Driver::Binary || texts.into_iter().any(is_binary) {
             return Ok(None);
         }
-        let length = length + usize::from(nesting == Nesting::Inner);
-        let marked = Clash::Mark { length, labels: [OURS, THEIRS].map(|side| self.name_of(side)) };
+        let names = [OURS, THEIRS].map(|side| self.name_of(side));
+        let (length, labels) = match nesting {
+            Nesting::Outer => (length, names.map(str::to_owned)),
+            Nesting::Inner(paths) => (
+                length + 1,
+                [0, 1]
+                    .map(|at| format!("{}:{}", names[at], paths[at].to_str_lossy().escape_debug())),
+            ),
+        };
+        let marked = Clash::Mark { length, labels: labels.each_ref().map(String::as_str) };
         let (text, is_clean) =
             text::merge(texts, if driver == Driver::Union { Clash::KeepBoth } else { marked });
         Ok(Some((text, is_clean && driver != Driver::Foreign)))

@@ -84,7 +84,10 @@ impl Merge<'_> {
                 for (old, dir) in claimants {
                     if claims[opposite(side)].contains_key(*old) || moved[side].contains_key(*dir) {
                         continue;
-                    } else if claimants.len() > 1 || self.is_taken(side, new)? {
+                    } else if claimants.len() > 1
+                        || sides.iter().any(|side| side.taken_whole.contains(new))
+                        || self.is_taken(side, new)?
+                    {
                         self.stranded.insert((*old).clone());
                         continue;
                     }

@@ -151,8 +151,12 @@ impl Merge<'_> {
     fn renamed_apart(&mut self, paths: [&BString; 3]) -> Result<()> {
         let [base, ours, theirs] = [BASE, OURS, THEIRS].map(|at| self.slot(paths[at]).versions[at]);
         if let (Some(ours), Some(theirs)) = (ours, theirs) {
-            let (merged, is_clean) =
-                self.merge_content(paths[BASE], base, [ours, theirs], Nesting::Inner)?;
+            let (merged, is_clean) = self.merge_content(
+                paths[BASE],
+                base,
+                [ours, theirs],
+                Nesting::Inner([paths[OURS], paths[THEIRS]]),
+            )?;
             let is_unmergeable = !is_clean && merged == ours;
             self.slot(paths[OURS]).versions[OURS] = Some(merged);
             self.slot(paths[THEIRS]).versions[THEIRS] =
@@ -175,8 +179,13 @@ impl Merge<'_> {
             (Some(kept), None) => (new.versions[BASE], new.versions[other]) = (base, Some(kept)),
             // The other side has a file of the new name too, which the merged one will then meet.
             (Some(kept), Some(_)) => {
-                let sides = if side == OURS { [moved, kept] } else { [kept, moved] };
-                new.versions[side] = Some(self.merge_content(from, base, sides, Nesting::Inner)?.0);
+                let (sides, paths) = if side == OURS {
+                    ([moved, kept], [to, from])
+                } else {
+                    ([kept, moved], [from, to])
+                };
+                new.versions[side] =
+                    Some(self.merge_content(from, base, sides, Nesting::Inner(paths))?.0);
             }
             (None, None) => (new.versions[BASE], new.is_disputed) = (base, true),
             (None, Some(_)) => new.is_disputed = true,

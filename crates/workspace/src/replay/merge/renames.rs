@@ -39,7 +39,7 @@ struct Pairing<'a> {
 }
 
 pub(super) fn find(git: &Git, changes: &Changes) -> Result<Vec<Rename>> {
-    if !changes.deleted.iter().any(|file| file.matters) {
+    if !changes.do_renames_matter() {
         return Ok(Vec::new());
     }
     // One empty file says nothing of another.

@@ -1,7 +1,7 @@
 //! One pass over three trees, for the paths at which they differ and what each side added and deleted.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use gix::ObjectId;
 use gix::bstr::BString;
@@ -27,6 +27,14 @@ pub(super) struct Changes {
     pub removed_directories: HashMap<BString, Interest>,
     /// Directories that only this side touched, which git looks at last.
     postponed: Vec<Directory>,
+    /// The same, if no rename of this side matters. Git then takes them whole, and moves no file to their paths.
+    pub taken_whole: HashSet<BString>,
+}
+
+impl Changes {
+    pub(super) fn do_renames_matter(&self) -> bool {
+        self.deleted.iter().any(|file| file.matters)
+    }
 }
 
 pub(super) struct File {
@@ -72,7 +80,12 @@ impl Survey {
             Directory { path, trees, depth: 0, is_followed: false, may_postpone: true },
         )?;
         for side in [OURS, THEIRS] {
-            for dir in in_git_s_order(std::mem::take(&mut survey.sides[side].postponed)) {
+            let changes = &mut survey.sides[side];
+            if !changes.do_renames_matter() {
+                changes.taken_whole =
+                    changes.postponed.iter().map(|dir| dir.path.clone()).collect();
+            }
+            for dir in in_git_s_order(std::mem::take(&mut changes.postponed)) {
                 survey.enter(git, Directory { may_postpone: false, ..dir })?;
             }
         }
@@ -106,8 +119,7 @@ impl Survey {
                 self.note_file(&path, files, dir.is_followed);
             }
             let only_changed_by = [OURS, THEIRS].into_iter().find(|side| {
-                trees[opposite(*side)] == trees[BASE]
-                    && (trees[BASE].is_some() || files == Versions::default())
+                trees[opposite(*side)] == trees[BASE] && files[opposite(*side)] == files[BASE]
             });
             let below = Directory { path, trees, depth: dir.depth + 1, ..dir };
             match only_changed_by {
@@ -141,21 +153,31 @@ impl Survey {
 }
 
 impl Directory {
-    /// The names at which the trees differ, in the order of a tree.
+    /// The names at which the trees differ. The next is always the least of those that come next in a tree.
     fn names(&self, git: &Git) -> Result<Vec<(BString, Name)>> {
         let mut buffers = [Vec::new(), Vec::new(), Vec::new()];
-        let mut names = BTreeMap::<_, Name>::new();
+        let (mut names, mut queues) = (HashMap::<_, Name>::new(), Vec::new());
         for (at, buffer) in buffers.iter_mut().enumerate() {
             let Some(tree) = self.trees[at] else { continue };
-            for entry in git.read_tree(&tree, buffer)?.entries {
+            let entries = git.read_tree(&tree, buffer)?.entries;
+            for entry in &entries {
                 let (name, id) = (names.entry(entry.filename).or_default(), entry.oid.to_owned());
                 match entry.mode.is_tree() {
                     true => name.trees[at] = Some(id),
                     false => name.files[at] = Some(Version { kind: entry.mode.kind(), id }),
                 }
             }
+            queues.push(entries.into_iter().map(|entry| entry.filename).peekable());
         }
-        let differing = names.into_iter().filter(|(_, Name { files, trees })| {
+        let in_order = std::iter::from_fn(|| {
+            let heads = queues.iter_mut().filter_map(|queue| {
+                while queue.next_if(|name| !names.contains_key(name)).is_some() {}
+                queue.peek().copied()
+            });
+            let least = heads.min()?;
+            names.remove_entry(least)
+        });
+        let differing = in_order.filter(|(_, Name { files, trees })| {
             *files != [files[BASE]; 3] || *trees != [trees[BASE]; 3]
         });
         Ok(differing.map(|(name, found)| (name.to_owned(), found)).collect())
