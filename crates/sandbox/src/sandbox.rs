@@ -8,7 +8,7 @@ use std::sync::Arc;
 use agentcore_grants::{Environment, Placement, Policy, Refusal, RefusalKind};
 use agentcore_procs::Command;
 
-use crate::claude::ShortTemp;
+use crate::claude::{self, ShortTemp};
 use crate::hosted::seatbelt::Seatbelt;
 use crate::sbx::{self, Sbx};
 use crate::{Abilities, Declaration, Error, Listener, Mechanism, Process, Slot};
@@ -112,7 +112,7 @@ enum Enforcer {
 }
 
 impl Sandbox {
-    /// Prepares to enforce `policy`. Only for a box does it run a program. It needs a Tokio runtime with I/O enabled.
+    /// Prepares to enforce `policy`. The placements `os` and `none` run no program for that. It needs a Tokio runtime with I/O enabled.
     ///
     /// Add the agent's own files with [`Policy::with_installations`] and [`Policy::with_hidden`] first.
     pub async fn prepare(mut policy: Policy, mut setup: Setup) -> Result<Self, Error> {
@@ -188,6 +188,7 @@ impl Sandbox {
                 (Enforcer::Sbx(Sbx::prepare(&policy, setup, ports).await?), Vec::new(), listeners)
             }
             Mechanism::AgentsOwn => {
+                claude::try_programs_for(&policy).await?;
                 (Enforcer::AgentsOwn(ShortTemp::new()?), Vec::new(), on_the_host()?.0)
             }
             Mechanism::Unconfined => (Enforcer::Unconfined, Vec::new(), on_the_host()?.0),

@@ -1,6 +1,6 @@
 //! What is refused before anything starts.
 
-use agentcore_testkit::{FakeAgent, Rig};
+use agentcore_testkit::{Action, FakeAgent, Rig};
 use harness::isolated;
 
 use crate::command::{Ran, agentcore, command};
@@ -107,5 +107,26 @@ fn exec_sets_a_profiles_variables_from_granted_ones_only() {
             "word!\n"
         );
         assert!(agentcore(&rig, &["exec", "--", "true"]).exits(125).stderr.contains("--env WORD"));
+    });
+}
+
+#[test]
+fn a_session_whose_own_sandbox_cannot_start_never_completes() {
+    use std::os::unix::fs::PermissionsExt;
+    isolated(|| {
+        let only_the_trial = "case $* in *'-c :') ;; *) echo 'bwrap: no room' >&2; exit 1; esac";
+        let cases = [("bwrap", "exit 1", 2), ("socat", "exit 1", 2), ("bwrap", only_the_trial, 1)];
+        for (program, script, status) in cases {
+            let mut rig = Rig::new("claude");
+            let broken = rig.write(format!("../broken/{program}"), &format!("#!/bin/sh\n{script}"));
+            std::fs::set_permissions(broken, PermissionsExt::from_mode(0o755)).unwrap();
+            let path = rig.host.get("PATH").unwrap().to_str().unwrap();
+            rig.host.set("PATH", format!("{}/broken:{path}", rig.root().display()));
+            rig.script([Action::shell("touch made"), Action::say("Done.")]);
+            let line = ["run", "-a", "claude", "--sandbox", "claude", "--read", "/", "go"];
+            let said = agentcore(&rig, &line).exits(status).stderr;
+            assert!(said.contains("Claude Code's sandbox"), "{said}");
+            assert!(!rig.project().join("made").exists());
+        }
     });
 }

@@ -8,12 +8,18 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use agentcore_grants::{Policy, Refusal, VcsLevel};
+use agentcore_grants::{Environment, Policy, Refusal, VcsLevel};
 use agentcore_procs::Command;
 use tempfile::TempDir;
 
-use crate::boxed::unsupported;
+use crate::boxed::{Client, unsupported};
 use crate::{Area, Error, Part, Process};
+
+/// What its sandbox runs on Linux, each with arguments that need as much of the host as a real command does.
+const TRIALS: [(&str, &str); 2] = [
+    ("bwrap", "--unshare-net --unshare-pid --ro-bind / / --dev /dev --proc /proc /bin/sh -c :"),
+    ("socat", "-V"),
+];
 
 /// Its sandbox makes sockets in `TMPDIR`, and the session's own has too long a path for that.
 #[derive(Debug)]
@@ -38,6 +44,34 @@ impl ShortTemp {
         let directory = Arc::clone(&self.0);
         Ok(Process::new(command.spawn().await?, None).followed_by(async move { drop(directory) }))
     }
+}
+
+/// Tries the programs of its sandbox, on the `PATH` of `variables`. Claude Code itself finds out only at its first
+/// command, and then goes on without commands.
+pub(crate) async fn try_programs(
+    variables: &Environment,
+    session_writes: impl Fn(&Path) -> bool,
+) -> Result<(), Refusal> {
+    let refuse = |cause: String| {
+        unsupported(
+            format!("Claude Code's sandbox cannot start: {cause}"),
+            "install bubblewrap and socat and allow user namespaces, or use the placement os (--sandbox os)",
+        )
+    };
+    for (name, arguments) in TRIALS.into_iter().filter(|_| cfg!(target_os = "linux")) {
+        let client = Client::find(name, variables)
+            .ok_or_else(|| refuse(format!("there is no {name} on PATH")))?;
+        if session_writes(client.program()) {
+            return Err(refuse(format!("the session could replace {:?}", client.program())));
+        }
+        let tried = client.run(&format!("try {name}"), Client::BRIEF, arguments.split(' ')).await;
+        tried.map_err(|error| refuse(error.to_string()))?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn try_programs_for(policy: &Policy) -> Result<(), Refusal> {
+    try_programs(policy.environment(), |program| policy.writes(program)).await
 }
 
 pub(crate) fn can_hold(policy: &Policy) -> Result<(), Refusal> {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::own_sandbox;
 use super::stream::{self, Line, Message, ResultLine};
 use crate::backend::{
     Decision, Driver, Instruction, Outbox, Permission, Reading, Settlement, Spent, Turn,
@@ -20,6 +21,7 @@ const SYNTHETIC_MODEL: &str = "<synthetic>";
 pub(super) struct ClaudeDriver {
     offered: BTreeSet<String>,
     servers: BTreeSet<String>,
+    has_own_sandbox: bool,
     started: bool,
     /// User messages that it has not yet taken up. A result before that is not the last.
     unheard: u32,
@@ -36,7 +38,8 @@ pub(super) struct ClaudeDriver {
 impl ClaudeDriver {
     pub(super) fn new(turn: &Turn) -> Self {
         let offered = turn.tools.offered().into_iter().map(Into::into).collect();
-        Self { offered, servers: turn.mcp_servers.keys().cloned().collect(), ..Self::default() }
+        let servers = turn.mcp_servers.keys().cloned().collect();
+        Self { offered, servers, has_own_sandbox: turn.own_sandbox.is_some(), ..Self::default() }
     }
 
     fn on_assistant(&mut self, message: Message<'_>, speaker: Speaker, out: &mut Outbox) {
@@ -174,11 +177,11 @@ impl ClaudeDriver {
                 for block in
                     line.message?.content.into_iter().filter(|block| block.kind == "tool_result")
                 {
-                    out.emit(Event::ToolResult {
-                        output: block.result_text(),
-                        id: block.id,
-                        is_error: block.is_error,
-                    });
+                    let (output, is_error) = (block.result_text(), block.is_error);
+                    if self.has_own_sandbox && is_error && own_sandbox::failed_to_start(&output) {
+                        out.abort(format!("Claude Code's sandbox did not start: {output}"));
+                    }
+                    out.emit(Event::ToolResult { output, id: block.id, is_error });
                 }
             }
             "system" => self.on_system(line.subtype, text, out)?,

@@ -55,3 +55,23 @@ pub(super) fn add(
     }
     Ok(())
 }
+
+/// Whether a tool's error is Claude Code's word that its sandbox is lost, or that `bwrap` never reached the command.
+pub(super) fn failed_to_start(error: &str) -> bool {
+    let has_line = |start| error.lines().any(|line| line.starts_with(start));
+    error.trim_start_matches("<tool_use_error>").starts_with("Sandbox is required")
+        || (has_line("bwrap: ") && has_line("The sandbox couldn't start"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commands_own_failure_is_not_the_sandboxes() {
+        assert!(failed_to_start("Sandbox is required but failed to initialize: no bridge"));
+        assert!(failed_to_start("Exit code 1\nbwrap: no\nThe sandbox couldn't start, so"));
+        assert!(!failed_to_start("Exit code 1\nSandbox is required"));
+        assert!(!failed_to_start("Exit code 1\nbwrap: Can't mount proc\n1 test failed"));
+    }
+}
