@@ -87,6 +87,7 @@ fn settle(store: &Store, record: Record, git: &Settings) -> Result<Report, Error
         return Ok(report);
     };
     place.settle(&mut report);
-    session.save_report(&report)?;
+    session.path().clone_into(&mut report.directory);
+    store.save_report(&mut report)?;
     Ok(*report)
 }

@@ -114,11 +114,11 @@ impl Closing {
             let checker = Checker { closing: &self, script, request, control, events };
             Box::pin(checker.check_and_repair(&mut report)).await;
         }
-        let Self { place, began, .. } = *self;
+        let Self { runner, place, began, .. } = *self;
         blocking(move || {
             place.settle(&mut report);
             report.duration_ms = u64::try_from(began.elapsed().as_millis()).unwrap_or(u64::MAX);
-            store(&mut report);
+            store(&runner, &mut report);
             report
         })
         .await
@@ -170,7 +170,7 @@ impl Checker<'_> {
         match holding.await {
             Ok((_held, session)) => {
                 let failed = self.run_check(&session, report).await;
-                store(report);
+                self.store(report).await;
                 failed
             }
             Err(error) => {
@@ -183,7 +183,7 @@ impl Checker<'_> {
     async fn run_check(&self, session: &StoredSession, report: &mut Report) -> Option<Check> {
         // If this process dies now, the stored report must not say that the work passed.
         report.ending = Ending::Failed { message: "the check did not finish".into() };
-        store(report);
+        self.store(report).await;
         let Closing { runner, place, .. } = self.closing;
         let log = place.directory().join(format!("check-{}.log", report.checks.len() + 1));
         let confined = self.script.confine(self.request, runner.host());
@@ -241,6 +241,16 @@ impl Checker<'_> {
         following.await
     }
 
+    /// The ledger is synced to disk, which takes a thread that may block.
+    async fn store(&self, report: &mut Report) {
+        let (runner, mut copy) = (self.closing.runner.clone(), report.clone());
+        *report = blocking(move || {
+            store(&runner, &mut copy);
+            copy
+        })
+        .await;
+    }
+
     async fn notify(&self, message: String) {
         let _ = self.events.send(Event::Notice { message }).await;
     }
@@ -263,10 +273,8 @@ fn verdict(check: &Check) -> String {
     format!("the check {}", check.failure.as_deref().unwrap_or("passed"))
 }
 
-fn store(report: &mut Report) {
-    let stored =
-        StoredSession::open(&report.directory).and_then(|session| session.save_report(report));
-    report
-        .notices
-        .extend(stored.err().map(|error| format!("this report could not be stored: {error}")));
+fn store(runner: &Runner, report: &mut Report) {
+    if let Err(error) = runner.store().save_report(report) {
+        report.notices.push(format!("this report could not be stored: {error}"));
+    }
 }

@@ -27,6 +27,7 @@ use std::path::{Path, PathBuf};
 
 use agentcore_grants::Environment;
 use agentcore_ops::Ledger;
+use agentcore_types::Report;
 
 pub use directory::SessionDir;
 pub(crate) use directory::{Conversation, Home};
@@ -106,6 +107,21 @@ impl Store {
     /// Makes the directory of a session that has not begun, for a caller who needs it beforehand.
     pub fn create(&self, name: &str) -> Result<SessionDir, StoreError> {
         SessionDir::create(&self.sessions_dir(), name)
+    }
+
+    /// Replaces a session's report, for a caller who has more to add after the agent has ended. Its line in the ledger,
+    /// and its own entry among the report's attempts, get the same ending.
+    pub fn save_report(&self, report: &mut Report) -> Result<(), StoreError> {
+        if let Some(own) = report.attempts.last_mut() {
+            own.ending = report.ending.clone();
+        }
+        let path = report.directory.join(RESULT);
+        let stored = files::read_json::<Report>(&path).ok().flatten();
+        write_json(&path, report)?;
+        if stored.is_none_or(|stored| stored.ending.name() != report.ending.name()) {
+            self.ledger().amend_ending(&report.id, report.started_at, &report.ending)?;
+        }
+        Ok(())
     }
 
     /// The session with this id, or the only one whose id begins or ends so. `last` is the newest.

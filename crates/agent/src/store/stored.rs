@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use agentcore_types::Report;
 use serde::Deserialize;
 
-use super::files::{read_json, write_json};
+use super::files::read_json;
 use super::{
     CONVERSATION, Conversation, HOME, PROMPT, RECORD, RECORD_VERSION, RESULT, Record, SPEND,
     STOP_NOTE, SpendSoFar, StoreError,
@@ -164,10 +164,5 @@ impl StoredSession {
 
     pub(crate) fn home_owner(&self) -> PathBuf {
         self.path.with_file_name(&self.record.home)
-    }
-
-    /// Replaces the report, for a caller who has more to add after the agent has ended.
-    pub fn save_report(&self, report: &Report) -> Result<(), StoreError> {
-        write_json(&self.path.join(RESULT), report)
     }
 }

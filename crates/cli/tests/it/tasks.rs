@@ -100,6 +100,29 @@ fn a_check_that_still_fails_fails_the_run_after_one_repair() {
 }
 
 #[test]
+fn the_ledger_the_reports_and_the_exit_status_agree_on_a_check() {
+    isolated(|| {
+        let cases = [
+            ("true", 0, &["completed"][..]),
+            ("test $(wc -l < turns) = 2", 0, &["failed", "completed"]),
+            ("false", 1, &["failed", "failed"]),
+        ];
+        for (check, status, endings) in cases {
+            let rig = fake();
+            let report =
+                run(&rig, "echo turn >> turns", &["--check", check]).exits(status).report();
+            let entries = rig.runner().store().ledger().read_since(jiff::Timestamp::MIN).unwrap();
+            assert_eq!(Vec::from_iter(entries.iter().map(|entry| &entry.ending)), endings);
+            let listed = agentcore(&rig, &["sessions", "--json"]).exits(0).lines();
+            let attempts = report["attempts"].as_array().unwrap_or(&listed);
+            for reports in [&listed, attempts] {
+                assert_eq!(Vec::from_iter(reports.iter().map(|it| it["ending"].clone())), endings);
+            }
+        }
+    });
+}
+
+#[test]
 fn a_repair_gets_no_turn_beyond_the_limit() {
     isolated(|| {
         let rig = repository(Rig::new("codex"));

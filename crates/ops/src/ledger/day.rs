@@ -52,11 +52,13 @@ impl Day {
         is_torn.then_some(line.start)
     }
 
-    /// Whether an entry has this session id. Only lines that mention the id are parsed.
-    pub(super) fn has_session(&self, session: &str) -> bool {
+    /// The entry with this session id, and its line. Only lines that mention the id are parsed.
+    pub(super) fn find(&self, session: &str) -> Option<(Line, Entry)> {
         let quoted = serde_json::Value::from(session).to_string();
-        memmem::find_iter(&self.bytes, &quoted)
-            .any(|at| self.parse(&self.line_around(at)).is_ok_and(|entry| entry.session == session))
+        memmem::find_iter(&self.bytes, &quoted).map(|at| self.line_around(at)).find_map(|line| {
+            let entry = self.parse(&line).ok().filter(|entry| entry.session == session)?;
+            Some((line, entry))
+        })
     }
 
     /// The file without the entries that `unwanted` picks, and their number. All other bytes stay.

@@ -65,6 +65,10 @@ impl Entry {
         }
     }
 
+    pub(super) fn to_line(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("an entry is plain data with string keys")
+    }
+
     /// When the session began.
     pub fn started_at(&self) -> Timestamp {
         earlier_by(self.time, Duration::from_millis(self.duration_ms))

@@ -7,6 +7,7 @@ mod store;
 
 use std::path::{Path, PathBuf};
 
+use agentcore_types::Ending;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
@@ -53,7 +54,7 @@ impl Ledger {
         if entry.session.is_empty() {
             return Err(LedgerError::NoSession);
         }
-        let line = serde_json::to_vec(entry).expect("an entry is plain data with string keys");
+        let line = entry.to_line();
         if line.len() > day::MAX_LINE_BYTES {
             return Err(LedgerError::TooLarge { bytes: line.len() });
         }
@@ -61,16 +62,38 @@ impl Ledger {
         let writer = Writer::lock(&self.dir)?;
         let own_date = utc_date(entry.time);
         for date in self.days_from(entry.started_at())?.filter(|date| *date != own_date) {
-            if writer.read(date)?.has_session(&entry.session) {
+            if writer.read(date)?.find(&entry.session).is_some() {
                 return Ok(Appended::AlreadyThere);
             }
         }
         let day = writer.read(own_date)?;
-        if day.has_session(&entry.session) {
+        if day.find(&entry.session).is_some() {
             return Ok(Appended::AlreadyThere);
         }
         writer.append(&day, &line)?;
         Ok(Appended::Written)
+    }
+
+    /// Changes the ending of a session that was judged after it was entered, as by a check, and says whether it has
+    /// an entry. That is looked for from the day of `since`.
+    pub fn amend_ending(
+        &self,
+        session: &str,
+        since: Timestamp,
+        ending: &Ending,
+    ) -> Result<bool, LedgerError> {
+        for date in self.days_from(since)? {
+            let writer = Writer::lock(&self.dir)?;
+            let day = writer.read(date)?;
+            let Some((line, entry)) = day.find(session) else { continue };
+            if entry.ending != ending.name() {
+                let amended = Entry { ending: ending.name().to_owned(), ..entry }.to_line();
+                let (before, after) = (&day.bytes[..line.start], &day.bytes[line.end..]);
+                writer.replace(&day, &[before, &amended, b"\n", after].concat())?;
+            }
+            return Ok(true);
+        }
+        Ok(false)
     }
 
     /// The sessions that ended at or after `since`: day by day, and within a day as appended.
