@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agentcore_gateway::{Gateway, TapeMode};
 use agentcore_sandbox::{Setup, Slot, Stdio};
-use agentcore_types::{Ending, McpServer, Placement, Profile, Usd};
+use agentcore_types::{Ending, McpServer, Placement};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -15,29 +15,12 @@ use crate::plan::Preparation;
 use crate::probe::Probe;
 use crate::records::{Records, SpendFile};
 use crate::session::{Course, Parts, Rules, Supervisor};
+use crate::step::Step;
 use crate::store::{self, Home, RECORD_VERSION, Record, SessionDir, SpendSoFar, StoreError};
 use crate::{Error, Plan, Request, Runner, Summary, boxes, generated, runner};
 
 /// Claude Code turns to its fallback model after this many overloads.
 const OVERLOADS_BEFORE_FALLBACK_MODEL: u32 = 3;
-
-/// Which of a request's profiles to try, and what is left of its cap.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Step {
-    /// 0 for the request's own profile, then its fallbacks.
-    pub(crate) index: usize,
-    pub(crate) max_cost: Option<Usd>,
-}
-
-impl Step {
-    pub(crate) fn first(request: &Request) -> Self {
-        Self { index: 0, max_cost: request.max_cost }
-    }
-
-    pub(crate) fn profile(self, request: &Request) -> &Profile {
-        self.index.checked_sub(1).map_or(&request.profile, |index| &request.fallbacks[index])
-    }
-}
 
 /// Plans an attempt, and checks what only making its gateway would show.
 pub(crate) fn check(runner: &Runner, request: &Request, step: Step) -> Result<Plan, Error> {
@@ -50,8 +33,7 @@ pub(crate) fn check(runner: &Runner, request: &Request, step: Step) -> Result<Pl
 
 /// A fallback that could never start is refused now, not at night when it is needed.
 pub(crate) fn check_fallbacks(runner: &Runner, request: &Request) -> Result<(), Error> {
-    let mut steps =
-        (1..=request.fallbacks.len()).map(|index| Step { index, max_cost: request.max_cost });
+    let mut steps = (1..=request.fallbacks.len()).map(|index| Step::whole(request, index));
     steps.try_for_each(|step| check(runner, request, step).map(drop))
 }
 

@@ -1,13 +1,14 @@
 //! The walk down a request's fallback profiles.
 
-use agentcore_types::{Ending, Event, Report, Usd};
+use agentcore_types::{Ending, Event, Report};
 
-use crate::attempt::{self, Step};
+use crate::attempt;
 use crate::session::{Caller, Supervisor};
+use crate::step::{Step, Used};
 use crate::{Request, Runner};
 
-/// Runs `first`, then each fallback for as long as there is no capacity. Gives the last attempt's report, with
-/// the spend of them all.
+/// Runs `first`, then each fallback for as long as there is no capacity and the limits last. Gives the last attempt's
+/// report, with the spend of them all.
 pub(crate) async fn run(
     runner: Runner,
     mut request: Box<Request>,
@@ -19,10 +20,20 @@ pub(crate) async fn run(
     loop {
         let (mut report, records) = supervisor.run(&mut caller).await;
         records.settle(&mut report).await;
-        let spent = earlier.iter().chain([&report]).map(|report| report.cost_usd).sum();
-        let next = next_step(&report.ending, earlier.len(), &request, spent)
-            .filter(|_| !caller.has_given_up());
-        if let Some(step) = next {
+        let attempts = || earlier.iter().chain([&report]);
+        let used = Used {
+            cost: attempts().map(|report| report.cost_usd).sum(),
+            turns: attempts().map(|report| report.turns).sum(),
+            time: caller.time_used.get(),
+        };
+        let goes_on = matches!(report.ending, Ending::NoCapacity { .. })
+            && earlier.len() < request.fallbacks.len()
+            && !caller.has_given_up();
+        let next = goes_on.then(|| Step::whole(&request, earlier.len() + 1).less(used));
+        if let Some(Err(used_up)) = next {
+            report.notices.push(format!("there was no fallback: {used_up}"));
+        }
+        if let Some(Ok(step)) = next {
             let (returned, started) = Box::pin(attempt::start(runner.clone(), request, step)).await;
             request = returned;
             let role = request.fallbacks[earlier.len()].role();
@@ -45,47 +56,5 @@ pub(crate) async fn run(
         earlier.iter().rev().for_each(|attempt| report.add_earlier(attempt));
         records.store(&mut report);
         return (report, caller.undelivered);
-    }
-}
-
-/// The attempt to make after `fallbacks_tried` fallbacks, if any. One cap covers them all.
-fn next_step(
-    ending: &Ending,
-    fallbacks_tried: usize,
-    request: &Request,
-    spent: Option<Usd>,
-) -> Option<Step> {
-    if !matches!(ending, Ending::NoCapacity { .. }) || fallbacks_tried >= request.fallbacks.len() {
-        return None;
-    }
-    let max_cost = match request.max_cost {
-        Some(cap) => Some(cap.saturating_sub(spent?)),
-        None => None,
-    };
-    (max_cost != Some(Usd::ZERO)).then_some(Step { index: fallbacks_tried + 1, max_cost })
-}
-
-#[cfg(test)]
-mod tests {
-    use agentcore_grants::Grants;
-    use agentcore_types::Profile;
-
-    use super::*;
-
-    #[test]
-    fn only_a_lack_of_capacity_with_money_left_moves_on() {
-        let request = Request::new(Profile::new("a"), "/", Grants::new(), "x")
-            .fallback(Profile::new("b"))
-            .max_cost(Usd::from_cents(10));
-        let busy = Ending::NoCapacity { message: String::new(), resets_at: None };
-        let cents = |cents| Some(Usd::from_cents(cents));
-        assert_eq!(
-            next_step(&busy, 0, &request, cents(4)),
-            Some(Step { index: 1, max_cost: cents(6) })
-        );
-        assert_eq!(next_step(&busy, 1, &request, cents(4)), None);
-        assert_eq!(next_step(&busy, 0, &request, cents(10)), None);
-        assert_eq!(next_step(&busy, 0, &request, None), None);
-        assert_eq!(next_step(&Ending::Timeout, 0, &request, cents(4)), None);
     }
 }

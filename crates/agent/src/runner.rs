@@ -9,9 +9,10 @@ use agentcore_grants::Environment;
 use agentcore_types::{Profile, Report};
 use tracing::Instrument;
 
-use crate::attempt::{self, Step};
+use crate::attempt;
 use crate::backend::{Backend, Installation, SearchPath};
 use crate::route::Route;
+use crate::step::Step;
 use crate::store::Store;
 use crate::{Error, Explanation, Request, Session, backends, chain, helper};
 
@@ -190,7 +191,7 @@ impl Runner {
         let runner = self.clone();
         let plan = blocking(move || {
             attempt::check_fallbacks(&runner, &request)?;
-            attempt::check(&runner, &request, Step::first(&request))
+            attempt::check(&runner, &request, Step::whole(&request, 0))
         });
         let plan = plan.await?;
         let mut enforcement = agentcore_sandbox::check(&plan.policy).await?;
@@ -201,7 +202,7 @@ impl Runner {
     /// Starts a session. After an error nothing is running, and no session directory is left.
     pub async fn start(&self, request: Request) -> Result<Session, Error> {
         let span = tracing::info_span!("session", agent = %request.profile.agent, id = tracing::field::Empty);
-        let (step, lifetime) = (Step::first(&request), request.lifetime);
+        let (step, lifetime) = (Step::whole(&request, 0), request.lifetime);
         let (request, started) =
             attempt::start(self.clone(), Box::new(request), step).instrument(span.clone()).await;
         let (first, summary) = started?;

@@ -1,29 +1,18 @@
 //! Whether a failed check gets a repair turn, and what that turn is asked.
 
-use agentcore_agent::{Lifetime, Request};
-use agentcore_types::{Check, Report, Usd};
+use std::time::Duration;
 
-/// The turn that follows `report`, under what is left of the limits of `request`. The error says why there is none.
+use agentcore_agent::{Lifetime, Request, UsedUp};
+use agentcore_types::{Check, Report};
+
+/// The turn that follows `report`, under what is left of the limits of `original`. The error says why there is none.
 pub(crate) fn request(
     original: &Request,
     report: &Report,
+    time_used: Duration,
     check: &Check,
-) -> Result<Request, &'static str> {
-    let mut request = original.again();
-    // The conversation is that of the profile which ended the run.
-    let tried = report.attempts.len().saturating_sub(1);
-    request.profile = request.fallbacks.drain(..tried).next_back().unwrap_or(request.profile);
-    if let Some(cap) = request.max_cost {
-        let left = report
-            .cost_usd
-            .map(|spent| cap.saturating_sub(spent))
-            .filter(|left| *left != Usd::ZERO);
-        request.max_cost = Some(left.ok_or("nothing is left of the cost cap")?);
-    }
-    if let Some(turns) = request.profile.max_turns {
-        let left = turns.checked_sub(report.turns).filter(|left| *left > 0);
-        request.profile.max_turns = Some(left.ok_or("no turn is left")?);
-    }
+) -> Result<Request, UsedUp> {
+    let mut request = original.remainder(report, time_used)?;
     if let Some((_, tape)) = &mut request.tape {
         tape.as_mut_os_string().push(".repair");
     }
@@ -52,7 +41,7 @@ fn prompt(Check { command, failure, output }: &Check) -> String {
 #[cfg(test)]
 mod tests {
     use agentcore_grants::Grants;
-    use agentcore_types::{Ending, Profile};
+    use agentcore_types::{Ending, Profile, Usd};
 
     use super::*;
 
@@ -66,14 +55,14 @@ mod tests {
         report.attempts = vec![(&report).into(), (&report).into()];
         (report.cost_usd, report.resumable) = (Some(Usd::from_cents(4)), true);
 
-        let repair = request(&original, &report, &check).unwrap();
+        let repair = request(&original, &report, Duration::ZERO, &check).unwrap();
         assert_eq!(
             (repair.profile.agent.as_str(), repair.max_cost, repair.resume.as_deref()),
             ("b", Some(Usd::from_cents(6)), Some("second"))
         );
         for spent in [Some(Usd::from_cents(10)), None] {
             report.cost_usd = spent;
-            assert!(request(&original, &report, &check).is_err());
+            assert!(request(&original, &report, Duration::ZERO, &check).is_err());
         }
     }
 }

@@ -136,13 +136,14 @@ struct Checker<'a> {
 impl Checker<'_> {
     async fn check_and_repair(&self, report: &mut Report) {
         let Some(failed) = self.check(report).await else { return };
-        let started = match repair::request(self.request, report, &failed) {
+        let started = match repair::request(self.request, report, self.control.time_used(), &failed)
+        {
             Ok(request) => {
                 self.notify(format!("{}; the agent gets one turn to repair it", verdict(&failed)))
                     .await;
                 self.closing.runner.start(request).await.map_err(|error| error.to_string())
             }
-            Err(reason) => Err(reason.to_owned()),
+            Err(reason) => Err(reason.to_string()),
         };
         let mut repaired = match started {
             Ok(session) => self.follow(session, report).await,

@@ -30,8 +30,8 @@ pub struct Task {
     pub checkpoint: bool,
     /// Runs before the agent. If it fails, no session starts.
     pub setup: Option<Script>,
-    /// Runs when the agent has completed. If it fails, the agent gets one repair turn within the same limits of cost
-    /// and turns; if it fails again, so has the task.
+    /// Runs when the agent has completed. If it fails, the agent gets one repair turn within the same limits of cost,
+    /// turns and time; if it fails again, so has the task.
     pub check: Option<Script>,
     /// The branch or bookmark for the task's commits, in place of `agentcore/SESSION`. If it exists, a worktree starts
     /// at its tip, without the user's edits.

@@ -17,7 +17,6 @@ use serde::Serialize;
 
 use self::confinement::Confinement;
 use self::toolbox::Toolbox;
-use crate::attempt::Step;
 use crate::backend::{
     Assistance, Backend, Descriptor, Installation, ProjectTrust, ToolSet, Turn, Unsupported,
 };
@@ -26,6 +25,7 @@ use crate::login::Loan;
 use crate::route::Route;
 use crate::session::AnswerSchema;
 use crate::skills::Skills;
+use crate::step::Step;
 use crate::store::StoredSession;
 use crate::unpacked::Unpacked;
 use crate::{Error, Request, Runner, boxes};
@@ -155,8 +155,8 @@ impl Plan {
 
         let limits = Limits {
             max_cost_usd: step.max_cost,
-            max_turns: profile.max_turns,
-            timeout: profile.timeout.unwrap_or(Profile::DEFAULT_TIMEOUT),
+            max_turns: step.max_turns,
+            timeout: step.timeout,
             idle_timeout: profile.idle_timeout.unwrap_or(Profile::DEFAULT_IDLE_TIMEOUT),
         };
         let Toolbox { tools, skills, host_tools, environment, .. } = toolbox;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use agentcore_types::{Profile, Usd, text};
 
-use crate::attempt::Step;
 use crate::backend::{Descriptor, Feature, Unsupported};
 use crate::session::AnswerSchema;
+use crate::step::Step;
 use crate::store::StoredSession;
 use crate::{Error, Request, Runner};
 

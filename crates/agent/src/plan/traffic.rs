@@ -18,7 +18,7 @@ impl Subject<'_> {
         let Self { request, profile, agent, route, .. } = *self;
         let mut gateway = enclosure::gateway_config(self.runner, policy);
         (gateway.limits.max_cost, gateway.limits.max_turns) =
-            (self.step.max_cost, profile.max_turns);
+            (self.step.max_cost, self.step.max_turns);
         gateway.tape = request.tape.clone().map(|(mode, path)| Tape {
             mode,
             path,

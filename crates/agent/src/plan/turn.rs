@@ -33,7 +33,7 @@ impl Subject<'_> {
             packages: profile.packages.clone(),
             variables: profile.env.keys().filter_map(with_value).collect(),
             schema: request.schema.clone(),
-            max_turns: profile.max_turns.filter(|_| self.agent.has(Feature::TurnLimit)),
+            max_turns: self.step.max_turns.filter(|_| self.agent.has(Feature::TurnLimit)),
             resume: conversation,
             trust: request.trust,
             hooks: personal::hooks(request, self.backend, runner.host())?,

@@ -1,5 +1,7 @@
 //! The total and idle timeouts. Neither runs while the session waits for its caller.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -22,10 +24,26 @@ pub(crate) enum Waiting {
     Caller,
 }
 
+/// The time that a run's finished attempts have used, shared between its supervisor and its caller.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct TimeUsed(Arc<AtomicU64>);
+
+impl TimeUsed {
+    pub(super) fn add(&self, time: Duration) {
+        self.0.fetch_add(u64::try_from(time.as_millis()).unwrap_or(u64::MAX), Ordering::Relaxed);
+    }
+
+    pub(crate) fn get(&self) -> Duration {
+        Duration::from_millis(self.0.load(Ordering::Relaxed))
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Clock {
     idle: Duration,
-    total_deadline: Instant,
+    total: Duration,
+    /// When the session would have begun, had it never waited for its caller.
+    counts_from: Instant,
     last_activity: Instant,
     waiting: Waiting,
     waiting_since: Instant,
@@ -35,10 +53,10 @@ impl Clock {
     pub(crate) fn new(began: Instant, total: Duration, idle: Duration) -> Self {
         // Far enough for any session, and near enough that sums of instants cannot overflow.
         const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-        let (total_deadline, idle) = (began + total.min(LONGEST), idle.min(LONGEST));
         Self {
-            idle,
-            total_deadline,
+            idle: idle.min(LONGEST),
+            total: total.min(LONGEST),
+            counts_from: began,
             last_activity: began,
             waiting: Waiting::Agent,
             waiting_since: began,
@@ -54,19 +72,23 @@ impl Clock {
             return;
         }
         if self.waiting == Waiting::Caller {
-            self.total_deadline += now - self.waiting_since;
+            self.counts_from += now - self.waiting_since;
         }
         (self.waiting, self.waiting_since, self.last_activity) = (waiting, now, now);
+    }
+
+    /// How much of the total time has gone.
+    pub(crate) fn used(&self, now: Instant) -> Duration {
+        (if self.waiting == Waiting::Caller { self.waiting_since } else { now }) - self.counts_from
     }
 
     /// The limit that comes first, and when.
     pub(crate) fn next(&self) -> Option<(Expiry, Instant)> {
         let idle_deadline = self.last_activity + self.idle;
+        let total_deadline = self.counts_from + self.total;
         match self.waiting {
-            Waiting::Agent if idle_deadline < self.total_deadline => {
-                Some((Expiry::Idle, idle_deadline))
-            }
-            Waiting::Agent | Waiting::Reader => Some((Expiry::Total, self.total_deadline)),
+            Waiting::Agent if idle_deadline < total_deadline => Some((Expiry::Idle, idle_deadline)),
+            Waiting::Agent | Waiting::Reader => Some((Expiry::Total, total_deadline)),
             Waiting::Caller => None,
         }
     }
@@ -86,8 +108,9 @@ mod tests {
         clock.wait_for(Waiting::Reader, at(20));
         assert_eq!(clock.next(), Some((Expiry::Total, at(100))));
         clock.wait_for(Waiting::Caller, at(80));
-        assert_eq!(clock.next(), None);
+        assert_eq!((clock.next(), clock.used(at(500)).as_secs()), (None, 80));
         clock.wait_for(Waiting::Agent, at(1080));
         assert_eq!(clock.next(), Some((Expiry::Total, at(1100))));
+        assert_eq!(clock.used(at(1090)).as_secs(), 90);
     }
 }

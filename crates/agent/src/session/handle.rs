@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use agentcore_types::{Event, Report};
 use futures::Stream;
@@ -11,6 +12,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::clock::TimeUsed;
 use crate::{Lifetime, Summary};
 
 /// Batches of events that may wait for the reader. One more is kept free for the last.
@@ -38,6 +40,7 @@ pub struct Control {
     cancelled: CancellationToken,
     closed: CancellationToken,
     can_steer: Arc<AtomicBool>,
+    time_used: TimeUsed,
     lifetime: Lifetime,
 }
 
@@ -83,6 +86,7 @@ pub(crate) struct Caller {
     pub(super) closed: CancellationToken,
     pub(super) dropped: CancellationToken,
     pub(super) can_steer: Arc<AtomicBool>,
+    pub(crate) time_used: TimeUsed,
     /// Events that an attempt left for the next to deliver, or for the last batch.
     pub(crate) undelivered: Vec<Event>,
 }
@@ -113,6 +117,7 @@ impl Session {
             cancelled: cancelled.clone(),
             closed: closed.clone(),
             can_steer: Arc::clone(&can_steer),
+            time_used: TimeUsed::default(),
             lifetime,
         };
         // With its place reserved, the last batch never keeps the report waiting for a reader.
@@ -125,6 +130,7 @@ impl Session {
             closed,
             dropped,
             can_steer,
+            time_used: control.time_used.clone(),
             undelivered: Vec::new(),
         };
         let supervision = Box::pin(supervise(caller));
@@ -230,6 +236,11 @@ impl Control {
     /// Waits until [`cancel`](Self::cancel) is called.
     pub async fn cancelled(&self) {
         self.cancelled.cancelled().await;
+    }
+
+    /// How much of the timeout the attempts that have ended took. Waits for a prompt or an approval do not count.
+    pub fn time_used(&self) -> Duration {
+        self.time_used.get()
     }
 
     async fn send(&self, command: Command) -> Result<(), ControlError> {

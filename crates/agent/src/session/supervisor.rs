@@ -118,6 +118,7 @@ impl Supervisor {
         caller.can_steer.store(self.can_steer, Ordering::Relaxed);
         self.course.out.events.splice(0..0, caller.undelivered.drain(..));
         let status = self.until_exit(caller).await;
+        caller.time_used.add(self.clock.used(Instant::now()));
         // Boxed, because an idle session should not carry the state of its own ending.
         Box::pin(self.conclude(status, caller)).await
     }

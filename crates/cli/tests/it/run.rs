@@ -375,3 +375,22 @@ fn a_plan_that_goes_on_as_extra_usage_has_capacity() {
         assert_eq!(agentcore(&rig, &["run", "go"]).exits(0).stdout, "Done.\n");
     });
 }
+
+#[test]
+fn a_fallback_gets_only_the_turns_that_are_left() {
+    isolated(|| {
+        let mut rig = Rig::new("codex");
+        let busy = Reply::status(429, "Slow down.").header("retry-after-ms", 1);
+        let once_it_has_worked = |request: &agentcore_testkit::Received| {
+            request.model == "first" && request.last_tool_result().is_some()
+        };
+        rig.model = rig.model.when(once_it_has_worked, busy);
+        rig.script([(); 4].map(|()| Action::shell("true")));
+        let profiles = "[profiles.first]\nagent='codex'\nmodel='first'\nfallback='codex'\n";
+        rig.write("../home/.config/agentcore/config.toml", profiles);
+        let line = ["run", "--json", "--profile", "first", "--max-turns", "3", "go"];
+        let report = agentcore(&rig, &line).exits(3).report();
+        assert_eq!((&report["turns"], rig.model.remaining()), (&json!(3), 1), "{report}");
+        assert_eq!(report["attempts"][0]["ending"], "no_capacity");
+    });
+}
