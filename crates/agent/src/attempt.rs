@@ -26,7 +26,9 @@ const OVERLOADS_BEFORE_FALLBACK_MODEL: u32 = 3;
 pub(crate) fn check(runner: &Runner, request: &Request, step: Step) -> Result<Plan, Error> {
     let plan = Plan::new(runner, request, step, None)?;
     let mut gateway = plan.launch.gateway.clone();
-    gateway.tape.take_if(|tape| tape.mode == TapeMode::Record);
+    if let Some(tape) = gateway.tape.take_if(|tape| tape.mode == TapeMode::Record) {
+        tape.check_destination()?;
+    }
     Gateway::new(gateway)?;
     Ok(plan)
 }

@@ -60,6 +60,7 @@ pub mod backends;
 pub mod helper;
 pub mod store;
 
+pub use agentcore_gateway::TapeMode;
 pub use completer::Completer;
 pub use enforcer::{Boundary, Enforce, Enforcer};
 pub use error::Error;

@@ -58,7 +58,7 @@ impl Error {
             }
             Self::NoUpstream(_) => "use an API key or a subscription token, or drop that option",
             Self::CaFile { .. } => "give --ca-file a file of PEM certificates",
-            Self::Record { .. } => "give --record a file in a directory that you can write to",
+            Self::Record { .. } => "give --record a new file, in a directory that you can write to",
             Self::Replay { .. } => "record it again with --record, using the same agent",
             Self::Proxy(error) => return error.remedy(),
             Self::Random(_) => return None,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentcore_agent::{Lifetime, Request, UsedUp};
+use agentcore_agent::{Error, Lifetime, Request, Runner, TapeMode, UsedUp};
 use agentcore_types::{Check, Report};
 
 /// The turn that follows `report`, under what is left of the limits of `original`. The error says why there is none.
@@ -13,9 +13,7 @@ pub(crate) fn request(
     check: &Check,
 ) -> Result<Request, UsedUp> {
     let mut request = original.remainder(report, time_used)?;
-    if let Some((_, tape)) = &mut request.tape {
-        tape.as_mut_os_string().push(".repair");
-    }
+    use_own_tape(&mut request);
     request.lifetime = Lifetime::OnePrompt;
     request.resume = report.resumable.then(|| report.id.clone());
     request.prompt = match report.resumable && request.fallbacks.is_empty() {
@@ -24,6 +22,22 @@ pub(crate) fn request(
         false => format!("The task was:\n\n{}\n\n{}", original.prompt, prompt(check)),
     };
     Ok(request)
+}
+
+/// Refuses now a repair turn whose recording could not be made.
+pub(crate) async fn check_tape(original: &Request, runner: &Runner) -> Result<(), Error> {
+    if matches!(original.tape, Some((TapeMode::Record, _))) {
+        let mut request = original.again();
+        use_own_tape(&mut request);
+        runner.check(request).await?;
+    }
+    Ok(())
+}
+
+fn use_own_tape(request: &mut Request) {
+    if let Some((_, tape)) = &mut request.tape {
+        tape.as_mut_os_string().push(".repair");
+    }
 }
 
 fn prompt(Check { command, failure, output }: &Check) -> String {

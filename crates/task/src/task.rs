@@ -12,7 +12,7 @@ use crate::newcomers::Newcomers;
 use crate::running::Closing;
 use crate::scope::{Granted, Site};
 use crate::workplace::Workplace;
-use crate::{Error, Running, Scope, Script, SkillCache};
+use crate::{Error, Running, Scope, Script, SkillCache, repair};
 
 /// One prompt in one project, under the default grants.
 #[derive(Debug)]
@@ -115,9 +115,12 @@ impl Task {
             let site = Site::new(&dir, &planner, self.request.profile.placement, scratch.path());
             let site = Site { state: scratch.path(), ..site };
             let granted = self.scope.grant(self.request.grants.clone(), &site)?;
-            Ok::<_, Error>((granted.into_request(self.request), scratch))
+            Ok::<_, Error>((granted.into_request(self.request), self.check, scratch))
         });
-        let (request, _scratch) = planning.await?;
+        let (request, check, _scratch) = planning.await?;
+        if check.is_some() {
+            repair::check_tape(&request, runner).await?;
+        }
         Ok(runner.check(request).await?)
     }
 
@@ -139,6 +142,9 @@ impl Task {
             ))
         });
         let (directory, place, mut request, setup, check) = opening.await?;
+        if check.is_some() {
+            repair::check_tape(&request, runner).await?;
+        }
         if let Some(setup) = setup {
             // A session that would be refused is refused before a long set-up.
             runner.check(request.again()).await?;

@@ -130,3 +130,24 @@ fn a_session_whose_own_sandbox_cannot_start_never_completes() {
         }
     });
 }
+
+#[test]
+fn a_recording_never_replaces_a_file() {
+    isolated(|| {
+        let rig = Rig::with_fake(FakeAgent::new().shell("echo mine > late").answers("Done."));
+        let files = ["taken", "free.repair"].map(|name| rig.write(name, "mine\n"));
+        for verb in ["run", "explain"] {
+            for tape in ["taken", "free"] {
+                let ran = agentcore(&rig, &[verb, "--record", tape, "--check", "true", "go"]);
+                refused(&rig, ran, "already exists", "a new file");
+            }
+        }
+        let report =
+            agentcore(&rig, &["run", "--json", "--record", "late", "go"]).exits(0).report();
+        let notice = report["notices"][0].as_str().unwrap();
+        assert!(rig.read(notice.rsplit(' ').next().unwrap()).contains("agentcore_recording"));
+        for file in files.into_iter().chain(["late".into()]) {
+            assert_eq!(rig.read(file), "mine\n");
+        }
+    });
+}

@@ -24,16 +24,34 @@ pub(crate) struct Recorder {
     spool: Mutex<io::Result<File>>,
 }
 
+impl Tape {
+    /// Checks that a recording could be made at its path, which must be new. It writes nothing.
+    pub fn check_destination(&self) -> Result<(), Error> {
+        self.destination().map(drop)
+    }
+
+    fn destination(&self) -> Result<PathBuf, Error> {
+        let find = || {
+            let name = self.path.file_name().filter(|_| !self.path.is_dir());
+            let name = name.ok_or(io::ErrorKind::IsADirectory)?;
+            let path = directory_of(&std::path::absolute(&self.path)?).canonicalize()?.join(name);
+            match path.symlink_metadata() {
+                Ok(_) => Err(io::Error::new(io::ErrorKind::AlreadyExists, "it already exists")),
+                Err(_) => Ok(path),
+            }
+        };
+        find().map_err(|cause| Error::Record { path: self.path.clone(), cause })
+    }
+}
+
 impl Recorder {
     pub(crate) fn create(tape: &Tape, api: WireApi) -> Result<Self, Error> {
+        let path = tape.destination()?;
         let create = || {
-            let name = tape.path.file_name().filter(|_| !tape.path.is_dir());
-            let name = name.ok_or(io::ErrorKind::IsADirectory)?;
-            let directory = directory_of(&std::path::absolute(&tape.path)?).canonicalize()?;
-            let mut spool = tempfile::tempfile_in(&directory)?;
+            let mut spool = tempfile::tempfile_in(directory_of(&path))?;
             let workspace = tape.workspace.clone();
             write_line(&mut spool, &Header { agentcore_recording: VERSION, api, workspace })?;
-            Ok(Self { path: directory.join(name), spool: Mutex::new(Ok(spool)) })
+            Ok(Self { path, spool: Mutex::new(Ok(spool)) })
         };
         create().map_err(|cause| Error::Record { path: tape.path.clone(), cause })
     }
@@ -53,7 +71,7 @@ impl Recorder {
         }
     }
 
-    /// Puts the recording at its destination, whole or not at all.
+    /// Puts the recording at its destination, whole or not at all. If a file has appeared there, it goes beside that.
     pub(crate) fn save(&self) -> Result<(), Error> {
         let save = || {
             let mut spool = lock(&self.spool);
@@ -62,11 +80,14 @@ impl Recorder {
             if directory.canonicalize()? != directory {
                 return Err(io::Error::other("its directory has been replaced by a link"));
             }
-            let mut file = NamedTempFile::new_in(directory)?;
+            let mut file = NamedTempFile::with_prefix_in("recording-", directory)?;
             spool.rewind()?;
             io::copy(spool, file.as_file_mut())?;
             file.as_file().sync_all()?;
-            file.persist(&self.path).map(drop).map_err(io::Error::from)
+            let Err(failed) = file.persist_noclobber(&self.path) else { return Ok(()) };
+            let (_, kept) = failed.file.keep()?;
+            let cause = format!("{}; the recording is in {}", failed.error, kept.display());
+            Err(io::Error::new(failed.error.kind(), cause))
         };
         save().map_err(|cause| Error::Record { path: self.path.clone(), cause })
     }
