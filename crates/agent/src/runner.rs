@@ -186,7 +186,8 @@ impl Runner {
     }
 
     /// The dry run: checks `request` and its fallbacks as [`start`](Self::start) does, and says what the session
-    /// would get and what would enforce it. It writes nothing, and starts no program.
+    /// would get and what would enforce it. It writes nothing, and starts only the placement's own programs, such
+    /// as a container engine, to see that they answer.
     pub async fn check(&self, request: Request) -> Result<Explanation, Error> {
         let runner = self.clone();
         let plan = blocking(move || {
@@ -195,6 +196,7 @@ impl Runner {
         });
         let plan = plan.await?;
         let mut enforcement = agentcore_sandbox::check(&plan.policy).await?;
+        agentcore_sandbox::try_programs_for(&plan.policy, self.host()).await?;
         enforcement.limits.extend(plan.route.not_held());
         Ok(Explanation { enforcement, plan })
     }

@@ -31,6 +31,7 @@ mod hosted;
 mod listener;
 mod mechanism;
 mod process;
+mod programs;
 mod sandbox;
 mod sbx;
 
@@ -49,5 +50,6 @@ pub use host::Abilities;
 pub use listener::{Listener, Socket};
 pub use mechanism::{Mechanism, check};
 pub use process::{Breach, Process};
+pub use programs::{try_programs, try_programs_for};
 pub use sandbox::{Sandbox, Setup};
 pub use sbx::{Slot, check_sbx, has_sbx_record};

@@ -95,7 +95,7 @@ impl Task {
         Self { check: Some(script.into()), ..self }
     }
 
-    /// Says what the session would get, and what would enforce it. It starts no program and makes no worktree, so the
+    /// Says what the session would get, and what would enforce it. It starts no agent and makes no worktree, so the
     /// user's own directory stands for that, or an empty one on a host that could not protect its `.git`.
     pub async fn check(mut self, runner: &Runner) -> Result<Explanation, Error> {
         let planner = runner.clone();

@@ -6,6 +6,7 @@ use agentcore::agent::{AgentStatus, Runner};
 use agentcore::grants::Placement;
 use agentcore::sandbox::{self, Abilities, Canary, Verdict};
 use clap::Args;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::failure::Outcome;
@@ -21,7 +22,8 @@ pub(crate) struct Doctor {
 
 impl Doctor {
     pub(crate) async fn run(self) -> Outcome {
-        let agents = Runner::from_env()?.inventory().await;
+        let runner = Runner::from_env()?;
+        let (agents, placements) = tokio::join!(runner.inventory(), try_placements(&runner));
         let canaries = sandbox::try_canaries(Placement::Os).await;
         let abilities = Abilities::probe().await;
         let profile = abilities.namespace_failure.as_ref().and_then(|_| apparmor_profile());
@@ -34,7 +36,9 @@ impl Doctor {
                 "problem": problem.map(ToString::to_string),
                 "remedy": problem.and_then(sandbox::Error::remedy),
             });
-            render::print_json(&json!({"agents": agents, "sandbox": sandbox}))?;
+            render::print_json(
+                &json!({"agents": agents, "sandbox": sandbox, "placements": placements}),
+            )?;
         } else {
             let lines: Vec<_> = agents.iter().map(agent_line).collect();
             render::print(&format!("{STRONG}Agents{STRONG:#}\n{}", lines.join("\n")))?;
@@ -49,9 +53,40 @@ impl Doctor {
             if let (Some(failure), Some(profile)) = (&abilities.namespace_failure, &profile) {
                 render::print(&without_namespaces(failure, profile))?;
             }
+            let lines: Vec<_> = placements.iter().map(placement_line).collect();
+            render::print(&format!("\n{STRONG}Other placements{STRONG:#}\n{}", lines.join("\n")))?;
         }
         let holds = canaries.is_ok_and(|all| all.iter().all(|c| c.verdict != Verdict::GotThrough));
         Ok(if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+/// Whether a placement that relies on other programs can be used here.
+#[derive(Serialize)]
+struct PlacementStatus {
+    placement: Placement,
+    problem: Option<String>,
+    remedy: Option<String>,
+}
+
+async fn try_placements(runner: &Runner) -> [PlacementStatus; 3] {
+    let status = async |placement| {
+        let error = sandbox::try_programs(placement, runner.host()).await.err();
+        let remedy = error.as_ref().and_then(sandbox::Error::remedy);
+        PlacementStatus { placement, problem: error.map(|error| error.to_string()), remedy }
+    };
+    tokio::join!(status(Placement::Container), status(Placement::Sbx), status(Placement::Claude))
+        .into()
+}
+
+fn placement_line(PlacementStatus { placement, problem, .. }: &PlacementStatus) -> String {
+    let name = placement.to_string();
+    match problem {
+        None => format!("  {GOOD}✓{GOOD:#} {name}"),
+        Some(problem) => {
+            let problem = inert(problem).replace('\n', "\n              ");
+            format!("  {FAINT}-{FAINT:#} {name:<9} {FAINT}{problem}{FAINT:#}")
+        }
     }
 }
 

@@ -19,6 +19,7 @@ fn a_task_and_its_check_run_in_the_image_with_the_default_grants() {
         commit_project(&rig);
         rig.write(".env", "SECRET\n");
 
+        agentcore(&rig, &[&["explain"], &boxed[..]].concat()).exits(0);
         let check = ["--check", "readlink /bin/ls | grep busybox", "--json", "Go."];
         let report = agentcore(&rig, &[&["run"], &boxed[..], &check].concat()).exits(0).report();
         assert_eq!(report["placement"], "container");
@@ -62,5 +63,28 @@ fn the_hosts_agents_commit_in_a_worktree() {
             );
             assert_eq!(file_at(&rig, branch(&report), "ls").trim(), "busybox", "{agent}");
         }
+    });
+}
+
+#[test]
+fn explain_and_doctor_see_an_engine_that_run_could_not_use() {
+    use std::os::unix::fs::PermissionsExt;
+    isolated(|| {
+        let mut rig = Rig::with_fake(FakeAgent::new().answers("Done."));
+        rig.host.set("PATH", rig.root().join("bin"));
+        let all_say = |cause: &str| {
+            for verb in ["run", "explain"] {
+                let line =
+                    [verb, "-a", "claude", "--sandbox", "container", "--image", "any", "Go."];
+                let said = agentcore(&rig, &line).exits(2).stderr;
+                assert!(said.contains(cause), "{verb}: {said}");
+            }
+            let found = &agentcore(&rig, &["doctor", "--json"]).report()["placements"][0];
+            assert!(found["problem"].as_str().unwrap().contains(cause), "{found}");
+        };
+        all_say("no docker or podman");
+        let podman = rig.write("../bin/podman", "#!/bin/sh\necho its storage is gone; exit 125");
+        std::fs::set_permissions(podman, PermissionsExt::from_mode(0o755)).unwrap();
+        all_say("its storage is gone");
     });
 }

@@ -45,6 +45,12 @@ impl Engine {
         Err(unsupported(cause, remedy).into())
     }
 
+    /// Podman has no daemon, so finding it has not yet shown that it works.
+    pub(super) async fn try_storage(&self) -> Result<(), Error> {
+        let listing = ["images", "--quiet"];
+        self.client.run("reach the container engine", Client::BRIEF, listing).await.map(drop)
+    }
+
     /// The start of every `run`: a container that has nothing and keeps nothing.
     pub(super) fn run_arguments(&self) -> Vec<String> {
         let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());

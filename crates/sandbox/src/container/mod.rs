@@ -20,11 +20,12 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agentcore_grants::{Environment, Policy, VCS_PROGRAMS, VcsLevel};
+use agentcore_grants::{BoxOptions, Environment, Policy, Refusal, VCS_PROGRAMS, VcsLevel};
 
 use self::binds::Binds;
 use self::engine::Engine;
 pub(crate) use self::engine::labelled;
+use self::environment::Recipe;
 use self::image::Image;
 use crate::boxed::{Stage, unsupported};
 use crate::linux::plan::Plan;
@@ -53,13 +54,7 @@ impl Container {
         policy: &Policy,
         setup: &Setup,
     ) -> Result<(Self, Vec<Listener>), Error> {
-        if INSIDE.is_empty() {
-            return Err(unsupported(
-                "this build cannot run containers: their first process could not be linked statically",
-                "install the static C library (glibc-static on Fedora), then build it again",
-            )
-            .into());
-        }
+        require_inside()?;
         let plan = Plan::new(policy, setup)?;
         let engine = Engine::find(policy.box_options(), &setup.host).await?;
         let image = Image::obtain(&engine, policy).await?;
@@ -99,6 +94,29 @@ impl Container {
     pub(crate) fn image_id(&self) -> &str {
         &self.image.id
     }
+}
+
+fn require_inside() -> Result<(), Refusal> {
+    if INSIDE.is_empty() {
+        return Err(unsupported(
+            "this build cannot run containers: their first process could not be linked statically",
+            "install the static C library (glibc-static on Fedora), then build it again",
+        ));
+    }
+    Ok(())
+}
+
+/// Whether there is an engine that answers.
+pub(crate) async fn try_engine(options: &BoxOptions, host: &Environment) -> Result<(), Error> {
+    require_inside()?;
+    Engine::find(options, host).await?.try_storage().await
+}
+
+/// All that can be known of `policy`'s container without its image.
+pub(crate) async fn try_policy(policy: &Policy, host: &Environment) -> Result<(), Error> {
+    let options = policy.box_options();
+    options.container_use.as_ref().map(|dir| Recipe::read(policy, dir)).transpose()?;
+    try_engine(options, host).await
 }
 
 /// The digest of the image that `policy` names, which is pulled or built if need be.
