@@ -164,17 +164,27 @@ fn write_archive(
     let (partial, archive) = (directory.join(PARTIAL), directory.join(ARCHIVE));
     let _ = fs::remove_file(&partial);
     let file = File::options().write(true).create_new(true).mode(0o600).open(&partial);
-    let packing = |blocks| pack::pack(&contents.home, &contents.workspace, masker, blocks);
+    let packing =
+        |blocks| pack::pack(&contents.home, &contents.workspace, masker, directory, blocks);
     let (written, packed) = file
         .and_then(|file| compress::into_file(&file, packing))
         .map_err(ArchiveError::at(&archive))?;
-    let pack::Packed { entries, omitted, masked } = packed?;
+    let pack::Packed { entries, omitted, masked, unsearched } = packed?;
     fs::rename(&partial, &archive)
         .and_then(|()| sync(directory))
         .map_err(ArchiveError::at(&archive))?;
     let compress::Written { bytes, sha256 } = written;
     let salvaged = occasion == Occasion::Salvage;
-    Ok(Seal { finished_at: Timestamp::now(), bytes, sha256, entries, salvaged, omitted, masked })
+    Ok(Seal {
+        finished_at: Timestamp::now(),
+        bytes,
+        sha256,
+        entries,
+        salvaged,
+        omitted,
+        masked,
+        unsearched,
+    })
 }
 
 fn masker(contents: &Contents, host: &Environment) -> Result<Masker, ArchiveError> {

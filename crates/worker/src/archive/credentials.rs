@@ -60,6 +60,10 @@ impl Masker {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.secrets.is_empty()
+    }
+
     /// Room for [`Self::copy`] to work in.
     pub(super) fn buffer(&self) -> Vec<u8> {
         vec![0; BLOCK_BYTES + self.overlap]
@@ -87,7 +91,8 @@ impl Masker {
         Ok(masked)
     }
 
-    fn mask(&self, bytes: &mut [u8]) -> bool {
+    /// Says whether anything was masked.
+    pub(super) fn mask(&self, bytes: &mut [u8]) -> bool {
         let mut masked = false;
         for secret in &self.secrets {
             let mut at = 0;

@@ -88,6 +88,9 @@ pub struct Seal {
     pub omitted: Vec<String>,
     /// The files in which a credential was overwritten.
     pub masked: Vec<String>,
+    /// Git's files that could not be unpacked to look for credentials, and went in as they are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsearched: Vec<String>,
 }
 
 impl Manifest {

@@ -25,6 +25,7 @@ mod boot;
 mod compress;
 mod credentials;
 mod error;
+mod git;
 mod manifest;
 mod pack;
 mod restore;

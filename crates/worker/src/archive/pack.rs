@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, FileType, Mode, OFlags};
 use tar::{EntryType, Header};
 
-use super::ArchiveError;
 use super::credentials::{Masker, is_login};
+use super::{ArchiveError, git};
 use crate::tree::{self, Descend, Entry};
 
 const RECORD_BYTES: usize = 512;
@@ -24,19 +25,23 @@ pub(super) struct Packed {
     pub(super) entries: u64,
     pub(super) omitted: Vec<String>,
     pub(super) masked: Vec<String>,
+    pub(super) unsearched: Vec<String>,
 }
 
-/// Writes `home` as `home/` and `workspace` as `work/`.
+/// Writes `home` as `home/` and `workspace` as `work/`. Masked copies of Git's files are made in `scratch`.
 pub(super) fn pack(
     home: &Path,
     workspace: &Path,
     masker: &Masker,
+    scratch: &Path,
     out: impl Write,
 ) -> Result<Packed, ArchiveError> {
     let mut packer = Packer {
         out,
         masker,
         buffer: masker.buffer(),
+        scratch,
+        substitutes: HashMap::new(),
         first_names: HashMap::new(),
         packed: Packed::default(),
     };
@@ -45,11 +50,13 @@ pub(super) fn pack(
         name if is_login(entry.path) || entry.path == Path::new(UNPACKED_PROGRAMS) => {
             Ok(packer.omit(&name))
         }
-        name => packer.add(entry, &name),
+        name => packer.add(home, entry, &name),
     })
     .map_err(failed)?;
-    tree::walk(workspace, |entry| packer.add(entry, &Path::new("work").join(entry.path)))
-        .map_err(failed)?;
+    tree::walk(workspace, |entry| {
+        packer.add(workspace, entry, &Path::new("work").join(entry.path))
+    })
+    .map_err(failed)?;
     let end = packer.out.write_all(&[0; 2 * RECORD_BYTES]).and_then(|()| packer.out.flush());
     end.map_err(ArchiveError::at(workspace))?;
     Ok(packer.packed)
@@ -59,6 +66,9 @@ struct Packer<'a, W> {
     out: W,
     masker: &'a Masker,
     buffer: Vec<u8>,
+    scratch: &'a Path,
+    /// By name, what takes the place of the files of a Git pack that holds a credential. `None` leaves one out.
+    substitutes: HashMap<PathBuf, Option<File>>,
     /// The name under which each file with several was stored, by device and inode.
     first_names: HashMap<(u64, u64), PathBuf>,
     packed: Packed,
@@ -75,7 +85,7 @@ impl<W: Write> Packer<'_, W> {
         Descend::No
     }
 
-    fn add(&mut self, entry: &Entry<'_>, name: &Path) -> io::Result<Descend> {
+    fn add(&mut self, root: &Path, entry: &Entry<'_>, name: &Path) -> io::Result<Descend> {
         let stat = &entry.stat;
         let mut header = Header::new_gnu();
         header.set_mode(u32::from(stat.st_mode) & 0o7777);
@@ -84,21 +94,74 @@ impl<W: Write> Packer<'_, W> {
         header.set_mtime(stat.st_mtime.try_into().unwrap_or(0));
         header.set_size(0);
         match entry.kind() {
-            FileType::Directory => self.header(header, EntryType::Directory, name, b"")?,
+            FileType::Directory => {
+                if entry.path.ends_with("objects/pack") && !self.masker.is_empty() {
+                    self.mask_packs(&root.join(entry.path), name)?;
+                }
+                self.header(header, EntryType::Directory, name, b"")?;
+            }
             FileType::Symlink => {
                 let target = fs::readlinkat(entry.parent, entry.name, Vec::new())?;
                 self.header(header, EntryType::Symlink, name, target.as_bytes())?;
             }
-            FileType::RegularFile => match self.earlier_name(entry, name) {
-                Some(first) => {
-                    self.header(header, EntryType::Link, name, first.as_os_str().as_bytes())?
-                }
-                None => self.file(header, entry, name)?,
+            FileType::RegularFile => match self.substitutes.remove(name) {
+                Some(Some(masked)) => self.substitute(header, masked, name)?,
+                Some(None) => return Ok(self.omit(name)),
+                None => match self.earlier_name(entry, name) {
+                    Some(first) => {
+                        self.header(header, EntryType::Link, name, first.as_os_str().as_bytes())?
+                    }
+                    None => self.file(header, entry, name)?,
+                },
             },
             _ => return Ok(self.omit(name)),
         }
         self.packed.entries += 1;
         Ok(Descend::Yes)
+    }
+
+    /// Finds substitutes for the Git packs in `directory`, whose name in the archive is `name`.
+    fn mask_packs(&mut self, directory: &Path, name: &Path) -> io::Result<()> {
+        let mut files = Vec::new();
+        for entry in directory.read_dir()? {
+            let entry = entry?;
+            files.extend(entry.file_type()?.is_file().then(|| PathBuf::from(entry.file_name())));
+        }
+        for file in files.iter().filter(|file| file.extension() == Some("pack".as_ref())) {
+            // The agent wrote these bytes, and no fault in them may cost the archive.
+            let searching = AssertUnwindSafe(|| {
+                let mut pack = git::Pack::open(&directory.join(file)).ok()?;
+                Some((pack.search(self.masker).ok()?, pack))
+            });
+            let has_index = files.contains(&file.with_extension("idx"));
+            let searched = has_index.then(|| catch_unwind(searching).ok()).flatten().flatten();
+            let Some((tainted, mut pack)) = searched else {
+                self.packed.unsearched.push(name.join(file).display().to_string());
+                continue;
+            };
+            if tainted.is_empty() {
+                continue;
+            }
+            let [pack, index] = pack.rewrite(&tainted, self.masker, self.scratch)?;
+            // Git does without the files that go by the old offsets.
+            let own = [("pack", Some(pack)), ("idx", Some(index)), ("rev", None), ("bitmap", None)];
+            let own = own.map(|(extension, masked)| (file.with_extension(extension), masked));
+            let shared = files.iter().filter(|it| it.as_os_str().as_bytes().starts_with(b"multi-"));
+            for (file, masked) in own.into_iter().chain(shared.map(|file| (file.clone(), None))) {
+                self.substitutes.insert(name.join(file), masked);
+            }
+        }
+        Ok(())
+    }
+
+    fn substitute(&mut self, mut header: Header, mut masked: File, name: &Path) -> io::Result<()> {
+        let size = masked.stream_position()?;
+        header.set_size(size);
+        self.header(header, EntryType::Regular, name, b"")?;
+        masked.rewind()?;
+        io::copy(&mut masked, &mut self.out)?;
+        self.packed.masked.push(name.display().to_string());
+        self.pad(size)
     }
 
     fn earlier_name(&mut self, entry: &Entry<'_>, name: &Path) -> Option<PathBuf> {
@@ -117,7 +180,19 @@ impl<W: Write> Packer<'_, W> {
     fn file(&mut self, mut header: Header, entry: &Entry<'_>, name: &Path) -> io::Result<()> {
         // Should it have become a pipe since it was seen, opening must not wait for a writer.
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file = File::from(fs::openat(entry.parent, entry.name, flags, Mode::empty())?);
+        let mut file = File::from(fs::openat(entry.parent, entry.name, flags, Mode::empty())?);
+        if git::is_loose_object(name) && !self.masker.is_empty() {
+            match git::search_loose(&file, self.masker, &mut self.buffer) {
+                Ok(false) => {}
+                Ok(true) => {
+                    let masked =
+                        git::mask_loose(&file, self.masker, &mut self.buffer, self.scratch)?;
+                    return self.substitute(header, masked, name);
+                }
+                Err(_) => self.packed.unsearched.push(name.display().to_string()),
+            }
+            file.rewind()?;
+        }
         let size = entry.stat.st_size as u64;
         header.set_size(size);
         self.header(header, EntryType::Regular, name, b"")?;

@@ -161,6 +161,48 @@ fn no_credential_goes_in() {
 }
 
 #[test]
+fn a_credential_that_was_committed_is_masked_and_the_history_still_reads() {
+    const KEY: &str = "sk-model-key-0123456789";
+    let git = |dir: &Path, line: &str| {
+        let mut git = Command::new("git");
+        git.env_clear().current_dir(dir).args(["-c", "user.name=a", "-c", "user.email=a@b.test"]);
+        let output = git.args(line.split(' ')).output().unwrap();
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(output.status.success(), "{line}: {text}");
+        text
+    };
+    for packing in ["count-objects", "repack -adq --write-midx --write-bitmap-index"] {
+        let site = Site::new();
+        git(&site.work, "init -q");
+        // Versions that are much alike are packed as changes to one another, in either direction.
+        for (version, value) in ["none", KEY, KEY, "none", "none", KEY].iter().enumerate() {
+            let filler = String::from_iter((0..200 + version).map(|line| format!("line {line}\n")));
+            write(&site.work.join("settings"), format!("key = {value}\n{filler}"));
+            write(&site.work.join("clean"), format!("{}\n", hex::encode(noise(999 + version))));
+            git(&site.work, "add .");
+            git(&site.work, &format!("commit -qm {}", if version == 1 { KEY } else { "more" }));
+        }
+        git(&site.work, packing);
+        write(&site.home.join("objects/pack/pack-0.pack"), "damaged");
+        write(&site.home.join("objects/pack/pack-0.idx"), "damaged");
+        let mut contents = Contents::new(&site.home, &site.work);
+        contents.credentials = vec![SecretSource::Variable("KEY".into())];
+        let boot = Boot::begin(&site.state, contents, &Environment::from_iter([("KEY", KEY)]));
+        assert_eq!(
+            boot.unwrap().seal().unwrap().seal.unsearched,
+            ["home/objects/pack/pack-0.pack"]
+        );
+
+        archive::restore(&site.state, &site.root.join("copy")).unwrap();
+        for line in ["cat-file --batch --batch-all-objects", "log --patch"] {
+            let masked = git(&site.work, line).replace(KEY, &"*".repeat(KEY.len()));
+            assert_eq!(git(&site.root.join("copy/work"), line), masked, "{packing}");
+        }
+        git(&site.root.join("copy/work"), "repack -adq");
+    }
+}
+
+#[test]
 fn a_running_or_crashed_boot_blocks_cleanup_until_it_is_salvaged() {
     let site = Site::new();
     let salvage = || archive::salvage(&site.state, &Salvage::default(), &Environment::new());
