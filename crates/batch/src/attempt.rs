@@ -8,6 +8,7 @@ use agentcore_agent::store::{Record, State, StoredSession};
 use agentcore_ops::{FailureClass, select_fallback};
 use agentcore_task::Task;
 use agentcore_types::{Branch, Ending, Event, Profile, Report, Usd, WorkRef};
+use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use crate::source::Origin;
@@ -31,7 +32,11 @@ pub(crate) struct Attempt<'a> {
     pub(crate) share: Option<Usd>,
     pub(crate) cancel: &'a CancellationToken,
     pub(crate) watch: &'a (dyn Fn(Sign<'_>) + Sync),
+    /// Asked before the `--after` command, by a scheduler that could otherwise repeat it unasked.
+    pub(crate) clearance: Option<&'a Clearance<'a>>,
 }
+
+pub(crate) type Clearance<'a> = dyn Fn(Tally) -> BoxFuture<'a, Result<(), Problem>> + Sync + 'a;
 
 /// What an attempt is doing.
 pub(crate) enum Sign<'a> {
@@ -96,7 +101,8 @@ impl Attempt<'_> {
         }
         result.status = Status::Completed;
         tally.sum_into(&mut result.report);
-        if self.cancel.run_until_cancelled(self.deliver(result)).await.transpose()?.is_none() {
+        if self.cancel.run_until_cancelled(self.deliver(result, tally)).await.transpose()?.is_none()
+        {
             (result.status, result.report.ending) = (Status::Unfinished, Ending::Cancelled);
         }
         Ok(None)

@@ -277,6 +277,7 @@ impl Floor<'_> {
             share: share.map(|share| share.cap),
             cancel: &self.cancel,
             watch: &watch,
+            clearance: None,
         };
         let outcome = async {
             if is_first {

@@ -10,20 +10,30 @@ use agentcore_procs::{Command, Stdio};
 use crate::attempt::Attempt;
 use crate::journal::create_private_dir;
 use crate::source::Origin;
+use crate::tally::Tally;
 use crate::{Problem, TaskResult, blocking};
 
 const AFTER_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 impl Attempt<'_> {
-    pub(crate) async fn deliver(&self, result: &mut TaskResult) -> Result<(), Problem> {
+    pub(crate) async fn deliver(
+        &self,
+        result: &mut TaskResult,
+        tally: &mut Tally,
+    ) -> Result<(), Problem> {
         let commit = result.report.branch.as_ref().map(|branch| branch.commit.clone());
         if let Some(dir) = self.workshop.bundles.as_ref().filter(|_| commit != result.base) {
             result.bundle = Some(self.bundle(dir).await?);
         }
-        match &self.workshop.after {
-            Some(command) => self.after(command, &commit.unwrap_or_default(), result).await,
-            None => Ok(()),
+        let Some(command) = &self.workshop.after else { return Ok(()) };
+        if let Some(clearance) = self.clearance {
+            clearance(tally.clone()).await?;
         }
+        // It stays set if this is cancelled.
+        tally.is_delivering = true;
+        let delivered = self.after(command, &commit.unwrap_or_default(), result).await;
+        tally.is_delivering = false;
+        delivered
     }
 
     async fn bundle(&self, dir: &Path) -> Result<PathBuf, Problem> {

@@ -52,6 +52,8 @@ pub(crate) struct Tally {
     pub(crate) turns: u32,
     /// The last session that worked on the task.
     pub(crate) session: Option<String>,
+    /// Whether the `--after` command has begun, and its end is not known.
+    pub(crate) is_delivering: bool,
     pub(crate) fallback_steps: usize,
     failures: u32,
     capacity_waits: u32,
@@ -78,6 +80,12 @@ impl Tally {
         self.unknown_costs += u32::from(cost.is_none());
         self.usage += usage;
         self.turns = self.turns.saturating_add(turns);
+    }
+
+    /// For a later command, which has all its retries again.
+    #[cfg(feature = "temporal")]
+    pub(crate) fn carried_over(self) -> Self {
+        Self { fallback_steps: 0, failures: 0, capacity_waits: 0, ..self }
     }
 
     pub(crate) fn cost_since(&self, earlier: &Self) -> Option<Usd> {

@@ -12,12 +12,14 @@ use std::time::Duration;
 
 use agentcore_ops::{CapacityPause, PauseState};
 use agentcore_types::{Ending, Event};
+use futures::FutureExt;
 use jiff::Timestamp;
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::history;
 use super::offer::Offer;
 use super::workflow::{Attempted, Order, VERSION};
 use crate::attempt::{Attempt, Sign, branch_name};
@@ -65,7 +67,7 @@ impl Activities {
             }
         };
         let outcome = tokio::select! {
-            outcome = Box::pin(self.work(&order, &mut tally, &progress, &cancel)) => outcome,
+            outcome = Box::pin(self.work(&ctx, &order, &mut tally, &progress, &cancel)) => outcome,
             never = beating => never,
         };
         let (mut result, next) = outcome.unwrap_or_else(|problem| {
@@ -104,6 +106,7 @@ impl Activities {
 
     async fn work(
         &self,
+        ctx: &ActivityContext,
         order: &Order,
         tally: &mut Tally,
         progress: &watch::Sender<Tally>,
@@ -114,6 +117,12 @@ impl Activities {
             let cause =
                 format!("the task is of version {version}, and this worker takes {VERSION}");
             return Err(Problem::with(cause, "use the same release to submit and to serve"));
+        }
+        if std::mem::take(&mut tally.is_delivering) {
+            return Err(Problem::with(
+                "the work is done, but its --after command was cut off, and may have taken effect",
+                "look whether it did; running the batch again repeats it",
+            ));
         }
         let run_dir = self.workshop.runner.store().root().join("served").join(run.as_str());
         let preparing = async {
@@ -141,6 +150,11 @@ impl Activities {
             }
             Sign::Request(_) => {}
         };
+        let clearance = |mut tally: Tally| {
+            tally.is_delivering = true;
+            progress.send_replace(tally);
+            history::delivery_is_recorded(ctx).boxed()
+        };
         let (workshop, share) = (&self.workshop, tally.left_of(*share));
         let attempt = Attempt {
             workshop,
@@ -151,6 +165,7 @@ impl Activities {
             share,
             cancel,
             watch: &watch,
+            clearance: Some(&clearance),
         };
         (self.observe)(Update::Started(&spec.id));
         self.count_users(&origin, 1);

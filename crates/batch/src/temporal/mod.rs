@@ -4,6 +4,7 @@
 //! A workflow's history has the task and its result. Grants and keys are each worker's own, and never enter it.
 
 mod activity;
+mod history;
 mod offer;
 mod submit;
 mod worker;

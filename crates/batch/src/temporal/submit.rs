@@ -5,14 +5,14 @@ use std::time::Duration;
 use agentcore_types::{Ending, Usd};
 use temporalio_client::errors::{WorkflowGetResultError, WorkflowStartError};
 use temporalio_client::{
-    Client, WorkflowIdConflictPolicy, WorkflowIdReusePolicy, WorkflowStartOptions,
+    Client, WorkflowHandle, WorkflowIdConflictPolicy, WorkflowIdReusePolicy, WorkflowStartOptions,
 };
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::activity::HEARTBEAT;
 use super::workflow::{AgentcoreTask, Order, VERSION};
-use super::{Queue, root_cause};
+use super::{Queue, history, root_cause};
 use crate::attempt::branch_name;
 use crate::tally::Tally;
 use crate::{Batch, Error, Problem, Source, Spec, Status, Summary, TaskResult, Update};
@@ -109,11 +109,20 @@ impl Submitter<'_> {
         if earlier.status != Status::Unfinished || self.cancel.is_cancelled() {
             return Ok(TaskResult { earlier: earlier.status != Status::Unfinished, ..earlier });
         }
-        let report = earlier.report;
-        order.tally.add(report.cost_usd, report.usage, report.turns);
-        order.tally.session = Some(report.id).filter(|id| !id.is_empty());
+        let turn = self.calls.acquire().await;
+        let last = history::last_order(&self.workflow(&order)).await?;
+        drop(turn);
+        // A terminated workflow has no result of its own to say so.
+        if last.spec.digest() != order.spec.digest() {
+            return Err(order.spec.changed());
+        }
+        order.tally = last.tally.carried_over();
         self.start(&order, WorkflowIdReusePolicy::AllowDuplicate).await?;
         self.result(&order).await
+    }
+
+    fn workflow(&self, order: &Order) -> WorkflowHandle<Client, AgentcoreTask> {
+        self.client.get_workflow_handle(workflow_id(order))
     }
 
     /// Says whether it started the workflow.
@@ -135,7 +144,7 @@ impl Submitter<'_> {
 
     /// The result of the task's latest workflow, once that has closed. An error means that it may still run.
     async fn result(&self, order: &Order) -> Result<TaskResult, Problem> {
-        let workflow = self.client.get_workflow_handle::<AgentcoreTask>(workflow_id(order));
+        let workflow = self.workflow(order);
         let closed = async {
             let _turn = self.waits.acquire().await;
             workflow.get_result(Default::default()).await

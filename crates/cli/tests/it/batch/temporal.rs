@@ -51,10 +51,10 @@ fn submit(shop: &Shop, args: &[&str]) -> Command {
     submit
 }
 
-/// A workflow's history, followed by the text of each of its payloads.
-fn history(shop: &Shop, task: &str) -> String {
+/// What `temporal workflow VERB` says of a task, followed by the text of each payload in that.
+fn workflow(shop: &Shop, verb: &str, task: &str) -> String {
     let id = format!("agentcore/run/{task}");
-    let args = ["workflow", "show", "--address", ADDRESS, "--output", "json", "--workflow-id", &id];
+    let args = ["workflow", verb, "--address", ADDRESS, "--output", "json", "--workflow-id", &id];
     let history = Ran::of(&mut temporal(shop, &args)).exits(0).stdout;
     let decoded =
         history.split('"').filter_map(|part| base64::prelude::BASE64_STANDARD.decode(part).ok());
@@ -116,7 +116,7 @@ fn with_one_of_two_workers_killed_every_task_has_one_result() {
                 (result["task"].as_str().unwrap(), result["branch"]["name"].as_str().unwrap());
             git(&shop.rig, &["fetch", result["bundle"].as_str().unwrap(), branch]);
             assert_eq!(git(&shop.rig, &["show", &format!("FETCH_HEAD:{task}.txt")]), task);
-            let history = history(&shop, task);
+            let history = workflow(&shop, "show", task);
             let attempts = history.matches("EVENT_TYPE_ACTIVITY_TASK_COMPLETED").count();
             assert_eq!(attempts, if task == "t3" { 2 } else { 1 });
             assert_eq!(history.matches("EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED").count(), 1);
@@ -158,6 +158,50 @@ fn a_cancelled_task_stops_and_a_stopped_worker_hands_its_task_back() {
             assert_eq!(shop.asked().len(), 3);
         });
     }
+}
+
+#[test]
+fn a_terminated_task_is_restarted_with_what_is_left_of_its_share() {
+    harness::isolated(|| {
+        let gate = Gate::new();
+        let shop = shop_that_holds(&gate);
+        let _server = Server::start(&shop);
+        shop.numbered(1);
+        let first = worker(&shop, "one", &[]);
+        let mut submitter = Started::new(&mut submit(&shop, &["--budget", "8"]));
+        gate.wait_until_reached();
+        let mut described = (0..100).map(|_| workflow(&shop, "describe", "t0").replace(' ', ""));
+        let spend = format!("known_cost\":{REPLY_USD}");
+        assert!(described.any(|it| it.contains(&spend)), "{}", workflow(&shop, "describe", "t0"));
+        workflow(&shop, "terminate", "t0");
+        assert!(!submitter.child.wait().unwrap().success());
+        drop(first);
+
+        let _second = worker(&shop, "two", &[]);
+        let result =
+            Ran::of(&mut submit(&shop, &["--budget", &REPLY_USD.to_string()])).exits(3).report();
+        assert_eq!((&result["cost_usd"], shop.asked().len()), (&json!(REPLY_USD), 2), "{result}");
+    });
+}
+
+#[test]
+fn a_takeover_never_repeats_the_after_command() {
+    harness::isolated(|| {
+        let shop = Shop::new();
+        let _server = Server::start(&shop);
+        shop.numbered(1);
+        let first = worker(&shop, "one", &["--after", "echo one >> ~/after; kill -9 $(cat ~/pid)"]);
+        shop.rig.write("../home/pid", &first.child.id().to_string());
+        let mut submitter = Started::new(&mut submit(&shop, &[]));
+        assert_eq!(first.count(), 0, "its output ends when it is killed");
+
+        let _second = worker(&shop, "one", &["--after", "echo two >> ~/after"]);
+        let result = submitter.next().unwrap();
+        assert!(result["message"].to_string().contains("may have taken effect"), "{result}");
+        assert_eq!(shop.rig.read("../home/after"), "one\n");
+        Ran::of(&mut submit(&shop, &[])).exits(0);
+        assert_eq!((shop.rig.read("../home/after"), shop.asked().len()), ("one\ntwo\n".into(), 2));
+    });
 }
 
 #[test]
