@@ -90,6 +90,8 @@ pub struct Login {
     pub identity: Option<&'static str>,
     /// How the agent is led to the sessions' copy.
     pub lookup: LoginLookup,
+    /// How the supervisor renews it ahead of time, for an agent that takes no lock when it refreshes.
+    pub renewal: Option<Renewal>,
     /// The vendor's hosts, on port 443. The first serves the models.
     pub hosts: &'static [&'static str],
     /// The command that makes the file.
@@ -98,6 +100,19 @@ pub struct Login {
     pub keychain_sign: Option<(&'static str, &'static str)>,
     /// How to get a subscription's token, which unlike the login stays outside the session.
     pub token_advice: Option<&'static str>,
+}
+
+/// An agent's own OAuth refresh, as a request with a JSON body.
+#[derive(Debug, Clone, Copy)]
+pub struct Renewal {
+    /// The token endpoint.
+    pub url: &'static str,
+    /// The agent's public client id.
+    pub client_id: &'static str,
+    /// A JSON pointer to the object that has `access_token`, `refresh_token` and `id_token`.
+    pub holder: &'static str,
+    /// A JSON pointer to the time of the last refresh.
+    pub renewed_at: &'static str,
 }
 
 /// How an agent is led to a login outside its home.

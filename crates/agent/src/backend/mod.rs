@@ -13,7 +13,7 @@ mod turn;
 
 use agentcore_types::Profile;
 
-pub use account::{Account, Cloud, Extensions, Login, LoginLookup};
+pub use account::{Account, Cloud, Extensions, Login, LoginLookup, Renewal};
 pub use assistance::{Assistance, Unpack};
 pub use descriptor::{Descriptor, Feature, ToolNames};
 pub(crate) use driver::Signal;

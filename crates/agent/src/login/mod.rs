@@ -3,6 +3,7 @@
 //! A refresh token works once. So all sessions on one login share one copy of it, which is kept in step with the
 //! user's file. The copy is never in a session's directory, and the last session to end removes it.
 
+mod renewal;
 mod tokens;
 
 use std::fs::{File, TryLockError};
@@ -13,6 +14,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use agentcore_gateway::Outbound;
 use agentcore_grants::{Access, Environment, Grants, HostRule};
 use rustix::fs::{Mode, OFlags};
 use serde_json::Value;
@@ -31,6 +33,7 @@ const POLL: Duration = Duration::from_millis(200);
 const WRITING_TIME: Duration = Duration::from_secs(2);
 /// How long a session that starts on an expired token keeps others waiting for its refresh.
 const REFRESH_TIME: Duration = Duration::from_secs(30);
+const RENEWAL_PAUSE: Duration = Duration::from_secs(60);
 const MAX_BYTES: u64 = 1024 * 1024;
 
 /// A user's login, and the place of the sessions' copy.
@@ -111,10 +114,10 @@ impl Stored {
     }
 
     /// Makes the copy, or joins the sessions that have it. It blocks while another session refreshes an expired one.
-    pub(crate) fn lend(self) -> Result<Loan, StoreError> {
+    pub(crate) fn lend(self, outbound: Outbound) -> Result<Loan, StoreError> {
         store::create_private_dir(&self.state)?;
         let state = self.state.clone();
-        Loan::begin(self).map_err(StoreError::at(&state))
+        Loan::begin(self, outbound).map_err(StoreError::at(&state))
     }
 
     fn shared(&self) -> PathBuf {
@@ -165,6 +168,30 @@ impl Stored {
     fn keep_in_step(&self, patience: Duration) -> io::Result<Value> {
         self.reconcile(&self.lock()?, patience)
     }
+
+    /// Keeps the files in step and the login fresh until `stopped`. With a `turn`, this session's agent refreshes first.
+    fn watch(&self, stopped: &mpsc::Receiver<()>, mut turn: Option<Lock>, outbound: &Outbound) {
+        let began = Instant::now();
+        let mut next_renewal = began;
+        while stopped.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+            // A failure that lasts is reported when the loan ends.
+            let login = self.keep_in_step(WRITING_TIME).ok();
+            let expires_within =
+                |time| login.as_ref().map(|it| tokens::expires_within(&self.format, it, time));
+            let is_fresh = expires_within(tokens::AGENTS_LEAD) == Some(false);
+            turn.take_if(|_| is_fresh || began.elapsed() > REFRESH_TIME);
+            if let (Some(how), None) = (&self.format.renewal, &turn)
+                && expires_within(renewal::LEAD) == Some(true)
+                && next_renewal <= Instant::now()
+            {
+                // If no try works, the agents still refresh by themselves.
+                if let Err(error) = self.renew(how, outbound) {
+                    tracing::warn!(%error, "the login could not be renewed");
+                }
+                next_renewal = Instant::now() + RENEWAL_PAUSE;
+            }
+        }
+    }
 }
 
 /// A session's use of the copy. Dropping it writes back the last refresh.
@@ -177,7 +204,7 @@ pub(crate) struct Loan {
 }
 
 impl Loan {
-    fn begin(stored: Stored) -> io::Result<Self> {
+    fn begin(stored: Stored, outbound: Outbound) -> io::Result<Self> {
         // Agents that take no lock would all refresh an expired token at once, and all but one would fail.
         let takes_turns = stored.format.lookup == LoginLookup::Link;
         let mut turn =
@@ -188,18 +215,11 @@ impl Loan {
         loan.users.lock_shared()?;
         store::create_private_dir(&stored.shared()).map_err(io::Error::other)?;
         let login = stored.reconcile(&lock, WRITING_TIME)?;
-        turn.take_if(|_| !tokens::is_due(&stored.format, &login));
+        turn.take_if(|_| !tokens::expires_within(&stored.format, &login, tokens::AGENTS_LEAD));
 
         let (stop, stopped) = mpsc::channel();
-        let began = Instant::now();
-        let watching = std::thread::Builder::new().name("login".into()).spawn(move || {
-            while stopped.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
-                // A failure that lasts is reported when the loan ends.
-                let login = stored.keep_in_step(WRITING_TIME);
-                let is_fresh = login.is_ok_and(|login| !tokens::is_due(&stored.format, &login));
-                turn.take_if(|_| is_fresh || began.elapsed() > REFRESH_TIME);
-            }
-        })?;
+        let watching = std::thread::Builder::new().name("login".into());
+        let watching = watching.spawn(move || stored.watch(&stopped, turn, &outbound))?;
         loan.watcher = Some((stop, watching));
         Ok(loan)
     }
@@ -323,7 +343,7 @@ mod tests {
     #[test]
     fn a_refresh_goes_either_way_and_the_last_session_removes_the_copy() {
         let (_dir, stored) = stored();
-        let [one, two] = [(); 2].map(|()| stored.clone().lend().unwrap());
+        let [one, two] = [(); 2].map(|()| stored.clone().lend(Outbound::default()).unwrap());
         assert_eq!(
             read(&stored.copy()).unwrap(),
             json!({"tokens": login("first", "me")["tokens"]})
@@ -347,7 +367,7 @@ mod tests {
     #[test]
     fn what_is_no_refresh_never_reaches_the_users_file() {
         let (dir, stored) = stored();
-        let _loan = stored.clone().lend().unwrap();
+        let _loan = stored.clone().lend(Outbound::default()).unwrap();
         let holds = |plant: &dyn Fn()| {
             let lock = stored.lock().unwrap();
             plant();
@@ -370,17 +390,17 @@ mod tests {
     #[test]
     fn a_refresh_that_a_crash_left_is_written_back_by_the_next_session() {
         let (_dir, stored) = stored();
-        drop(stored.clone().lend().unwrap());
+        drop(stored.clone().lend(Outbound::default()).unwrap());
         store::create_private_dir(&stored.shared()).unwrap();
         replace(&stored.copy(), &login("second", "me")).unwrap();
-        drop(stored.clone().lend().unwrap());
+        drop(stored.clone().lend(Outbound::default()).unwrap());
         assert_eq!(read(&stored.source).unwrap(), login("second", "me"));
     }
 
     #[test]
     fn logging_out_meanwhile_is_not_undone() {
         let (_dir, stored) = stored();
-        let loan = stored.clone().lend().unwrap();
+        let loan = stored.clone().lend(Outbound::default()).unwrap();
         std::fs::remove_file(&stored.source).unwrap();
         replace(&stored.copy(), &login("second", "me")).unwrap();
         drop(loan);

@@ -1,5 +1,7 @@
 //! Judging the contents of a login file.
 
+use std::time::Duration;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
@@ -9,13 +11,13 @@ use crate::backend::Login;
 
 const MAX_TOKEN_BYTES: usize = 16 * 1024;
 /// Agents refresh a token this long before it expires.
-const EARLY_SECONDS: i64 = 5 * 60;
+pub(super) const AGENTS_LEAD: Duration = Duration::from_secs(5 * 60);
 
 pub(super) fn is_login(format: &Login, document: &Value) -> bool {
     format.tokens.iter().all(|token| document.pointer(token).is_some_and(is_token))
 }
 
-fn is_token(value: &Value) -> bool {
+pub(super) fn is_token(value: &Value) -> bool {
     value.as_str().is_some_and(|text| {
         (1..=MAX_TOKEN_BYTES).contains(&text.len()) && text.bytes().all(|it| it.is_ascii_graphic())
     })
@@ -50,12 +52,12 @@ pub(super) fn digest(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-/// Whether a token says that it is about to expire, as a JSON web token can.
-pub(super) fn is_due(format: &Login, login: &Value) -> bool {
+/// Whether a token says that it expires within `time`, as a JSON web token can.
+pub(super) fn expires_within(format: &Login, login: &Value, time: Duration) -> bool {
     let expiry = |pointer: &&str| {
         let claims = login.pointer(pointer)?.as_str()?.split('.').nth(1)?;
         serde_json::from_slice::<Value>(&URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?["exp"].as_i64()
     };
-    let soon = jiff::Timestamp::now().as_second() + EARLY_SECONDS;
+    let soon = (jiff::Timestamp::now() + time).as_second();
     format.tokens.iter().filter_map(expiry).any(|expiry| expiry < soon)
 }

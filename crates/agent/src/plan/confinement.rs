@@ -36,7 +36,7 @@ impl Subject<'_> {
         if route.is_login() {
             let stored = login::Stored::of(self.backend, runner.host(), runner.store())?;
             grants = stored.grant_hosts(grants);
-            loan = config.map(|_| stored.lend()).transpose()?;
+            loan = config.map(|_| stored.lend(runner.0.outbound.clone())).transpose()?;
             grants = loan.iter().fold(grants, |grants, loan| loan.grant(grants));
         }
 

@@ -8,6 +8,9 @@ use std::sync::Arc;
 
 use agentcore_model::net::Network;
 use futures::future::BoxFuture;
+use http::header::CONTENT_TYPE;
+use http_body_util::{BodyExt, Full, Limited};
+use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
@@ -70,6 +73,21 @@ impl Outbound {
     /// Those certificates and the system's as one PEM text, for the session's tools. `None` if none was added.
     pub fn ca_bundle(&self) -> Option<&str> {
         self.network.ca_bundle()
+    }
+
+    /// Sends a request of the supervisor's own, through the proxy and under the added authorities, and gives a
+    /// successful answer. No grant is consulted, so `url` must not come from a session.
+    pub async fn post_json(&self, url: &str, body: &Value) -> io::Result<Value> {
+        const MAX_ANSWER_BYTES: usize = 1024 * 1024;
+        let request = http::Request::post(url).header(CONTENT_TYPE, "application/json");
+        let request = request.body(Full::from(body.to_string())).map_err(io::Error::other)?;
+        let response =
+            self.network.http_client().request(request).await.map_err(io::Error::other)?;
+        if !response.status().is_success() {
+            return Err(io::Error::other(format!("{url} answered {}", response.status())));
+        }
+        let answer = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await;
+        Ok(serde_json::from_slice(&answer.map_err(io::Error::other)?.to_bytes())?)
     }
 
     /// Looks up the session's hosts with `resolver`.

@@ -79,6 +79,7 @@ const ACCOUNT: Account = Account {
         renewed: &["/claudeAiOauth/expiresAt", "/claudeAiOauth/refreshTokenExpiresAt"],
         identity: None,
         lookup: LoginLookup::Variable("CLAUDE_SECURESTORAGE_CONFIG_DIR"),
+        renewal: None,
         hosts: &["api.anthropic.com", "platform.claude.com"],
         command: "claude auth login",
         keychain_sign: Some((".claude.json", "oauthAccount")),

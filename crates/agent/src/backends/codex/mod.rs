@@ -11,7 +11,7 @@ use agentcore_types::Tool;
 
 use crate::backend::{
     Account, Backend, Cloud, Descriptor, Driver, Feature, Installation, Launch, Login, LoginLookup,
-    SearchPath, TokenKind, ToolNames, Turn, Unsupported,
+    Renewal, SearchPath, TokenKind, ToolNames, Turn, Unsupported,
 };
 
 const SHELL: &str = "exec_command";
@@ -63,6 +63,12 @@ const ACCOUNT: Account = Account {
         renewed: &["/tokens/id_token", "/last_refresh"],
         identity: Some("/tokens/account_id"),
         lookup: LoginLookup::Link,
+        renewal: Some(Renewal {
+            url: "https://auth.openai.com/oauth/token",
+            client_id: "app_EMoamEEZ73f0CkXaXp7hrann",
+            holder: "/tokens",
+            renewed_at: "/last_refresh",
+        }),
         hosts: &["chatgpt.com", "auth.openai.com"],
         command: "codex login -c cli_auth_credentials_store=file",
         keychain_sign: None,

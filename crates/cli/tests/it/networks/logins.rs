@@ -14,6 +14,8 @@ use super::servers::{Company, Daemon, web};
 use super::{keyless, words};
 use crate::command::{agentcore, command};
 
+const FAR: u64 = 4_000_000_000;
+
 fn jwt(expiry: u64) -> String {
     let auth = json!({"chatgpt_account_id": "me", "chatgpt_plan_type": "plus"});
     let claims = json!({"exp": expiry, "https://api.openai.com/auth": auth});
@@ -44,7 +46,7 @@ fn log_in(rig: &Rig) -> PathBuf {
 
 /// A vendor that honours the refresh token once, and whose model takes only the access token that it gives then.
 fn vendor(rig: &mut Rig, replies: impl IntoIterator<Item = Reply>) -> (Company, ScriptedServer) {
-    let (fresh, is_used) = (jwt(4_000_000_000), AtomicBool::new(false));
+    let (fresh, is_used) = (jwt(FAR), AtomicBool::new(false));
     let model = ScriptedServer::start(replies).require_key(&fresh);
     let (accounts, _) = web(move |path, body| {
         let tokens = json!({"access_token": fresh, "id_token": fresh, "refresh_token": "refresh-2", "expires_in": 36000, "scope": "user:inference user:profile"});
@@ -107,6 +109,35 @@ fn parallel_claudes_share_one_refresh() {
 #[test]
 fn parallel_codexes_share_one_refresh() {
     isolated(|| parallel_sessions_share_one_refresh("codex"));
+}
+
+#[test]
+fn a_login_that_nears_its_end_is_renewed_once_for_the_running_codexes() {
+    isolated(|| {
+        let mut rig = keyless("codex");
+        let file = log_in(&rig);
+        // Each command lasts until the sessions' copy has the new token.
+        let wait = "until grep -q refresh-2 ~/.agentcore-login/auth.json; do sleep 0.1; done";
+        let wait = rig.reply(Action::shell(wait));
+        let (company, model) = vendor(&mut rig, [wait.forever()]);
+        let model = model.when(|asked| asked.last_tool_result().is_some(), Reply::text("Done."));
+        let expire_at = |from: u64, to: u64| {
+            let staged = rig.write("../staged", &rig.read(&file).replace(&jwt(from), &jwt(to)));
+            std::fs::rename(staged, &file).unwrap();
+        };
+        expire_at(1, FAR);
+        let line = run_line(&rig, &company);
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| agentcore(&rig, &words(&line)).exits(0));
+            }
+            tokio::runtime::Runtime::new().unwrap().block_on(model.wait_for_requests(3));
+            expire_at(FAR, jiff::Timestamp::now().as_second().unsigned_abs() + 12 * 60);
+        });
+        assert!(rig.read(&file).contains("refresh-2"));
+        let log = company.log.lock().unwrap();
+        assert_eq!(log.iter().filter(|line| line.contains("auth.openai.com")).count(), 1);
+    });
 }
 
 #[test]
