@@ -92,14 +92,16 @@ impl Round {
 /// What a verification needs of the earlier review.
 struct Earlier {
     revisions: Revisions,
-    patch_sha256: String,
+    /// Whether the change is still the one that it read.
+    is_unchanged: bool,
     findings: Vec<Finding>,
 }
 
 impl Reviewer {
     /// Checks the findings of the review in `earlier` against the revised `change`, in one session.
     ///
-    /// If that review is missing, unreadable, incomplete or of another change, this is a full review.
+    /// If that review is missing, unreadable, incomplete or of another change, this is a full review. So it is if that
+    /// left no finding to check and the change has been revised.
     pub async fn verify(&self, earlier: &Path, change: Change, dir: &Path) -> Result<Round, Error> {
         self.validate()?;
         let earlier = match Triage::open(earlier) {
@@ -119,9 +121,7 @@ impl Reviewer {
         };
         let prepared = Prepared::start(change, &self.settings, dir).await?;
         let runner = Runner::new(&prepared.store, &self.settings, &self.cancel)?;
-        let unchanged = earlier.patch_sha256 == prepared.bundle.patch_sha256
-            && earlier.revisions.base == prepared.bundle.revisions.base;
-        let findings = if unchanged || earlier.findings.is_empty() {
+        let findings = if earlier.is_unchanged {
             all(earlier.findings, Verdict::Open, "the change is the same as before")
         } else {
             self.check(&prepared, &runner, earlier.revisions.head.as_deref(), earlier.findings)
@@ -190,11 +190,16 @@ impl Earlier {
         let wanted = |finding: &&Finding| {
             !matches!(triage.standing(&finding.id), Some(Action::Dismiss { .. } | Action::Defer))
         };
-        Ok(Self {
-            revisions: report.revisions.clone(),
-            patch_sha256: prepared.bundle.patch_sha256.clone(),
-            findings: report.standing().filter(wanted).cloned().collect(),
-        })
+        let findings: Vec<_> = report.standing().filter(wanted).cloned().collect();
+        let is_unchanged = prepared.patch.text() == change.patch.text()
+            && report.revisions.base == change.revisions.base;
+        // Passing it would speak for new code that nobody has read.
+        if findings.is_empty() && !is_unchanged {
+            return Err(
+                "the earlier review left nothing to check, and the change has moved on".into()
+            );
+        }
+        Ok(Self { revisions: report.revisions.clone(), is_unchanged, findings })
     }
 }
 

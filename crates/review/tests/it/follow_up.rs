@@ -132,6 +132,17 @@ async fn without_a_usable_earlier_review_there_is_a_full_one() {
 }
 
 #[tokio::test]
+async fn a_clean_review_speaks_only_for_the_change_that_it_read() {
+    let dir = tempfile::tempdir().unwrap();
+    let clean = Reviewer::new(Scripted::angles(|_| say(NOTHING)));
+    clean.review(change(PATCH), dir.path()).await.unwrap();
+    let same = verify(dir.path(), PATCH, json!([])).await;
+    assert!(matches!(same, Round::Verified(_)) && same.exit_code(Some(Severity::Info)) == 0);
+    let revised = verify(dir.path(), &PATCH.replace("[1..]", "[2..]"), json!([])).await;
+    assert!(matches!(revised, Round::Reviewed { .. }), "{revised:?}");
+}
+
+#[tokio::test]
 async fn what_was_reported_stays_out_push_after_push_though_lines_move() {
     let mut previous: Report = report_of(json!([claim(json!({}))])).await;
     for start in [50, 90] {
