@@ -6,8 +6,9 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use agentcore_procs::{Identity, Record};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +16,11 @@ use crate::{Error, Name, TaskResult};
 
 const VERSION: u32 = 1;
 const FILE: &str = "journal.jsonl";
-const LOCK_TRIES: u32 = 100;
-const LOCK_PAUSE: Duration = Duration::from_millis(20);
+/// The role under which the process that has the run is recorded.
+const OWNER: &str = "batch";
+const LOCK_PAUSE: Duration = Duration::from_millis(5);
+/// Only an owner that cannot be seen from here, as in another container, is waited for so long.
+const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -49,17 +53,27 @@ pub(crate) struct Past {
 pub(crate) struct Journal {
     path: PathBuf,
     file: Mutex<File>,
+    owner: Option<Record>,
 }
 
-/// A child that a killed batch was just starting shares its descriptors, and so its lock, for a moment longer.
-fn lock(file: &File) -> Result<(), TryLockError> {
-    for _ in 1..LOCK_TRIES {
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_PAUSE),
-            decided => return decided,
+/// Takes the lock, unless a process that is alive has the run.
+///
+/// A lock lasts as long as any copy of its descriptor. Each child has such copies until it executes its program, and a
+/// sandbox is built before that, so the locks of a killed batch can outlive it. Once this one is free, so are those of
+/// its sessions and workspaces.
+fn lock(file: &File, dir: &Path) -> Result<Option<Record>, TryLockError> {
+    let (record, began) = (dir.join(format!("{OWNER}.pid")), Instant::now());
+    while let Err(error) = file.try_lock() {
+        if !matches!(error, TryLockError::WouldBlock)
+            || Record::read(&record).is_ok_and(|owner| owner.is_running())
+            || began.elapsed() > LOCK_PATIENCE
+        {
+            return Err(error);
         }
+        std::thread::sleep(LOCK_PAUSE);
     }
-    file.try_lock()
+    let own = Identity::of(std::process::id());
+    own.map(|own| Record::write(dir, OWNER, own)).transpose().map_err(TryLockError::Error)
 }
 
 impl Journal {
@@ -70,12 +84,12 @@ impl Journal {
         let opened =
             OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path);
         let mut file = opened.map_err(unusable)?;
-        lock(&file).map_err(|error| match error {
+        let owner = lock(&file, dir).map_err(|error| match error {
             TryLockError::WouldBlock => Error::InUse(run.clone()),
             TryLockError::Error(cause) => unusable(cause),
         })?;
         let past = read(&mut file).map_err(unusable)?;
-        let journal = Self { path, file: Mutex::new(file) };
+        let journal = Self { path, file: Mutex::new(file), owner };
         let Some(past) = past else {
             let began_at = Timestamp::now();
             journal.append(&Line::Run { version: VERSION, began_at })?;
@@ -101,6 +115,8 @@ impl Journal {
 
 impl Drop for Journal {
     fn drop(&mut self) {
+        // Before the next owner can write its own.
+        drop(self.owner.take());
         // A child that another thread has forked may share the descriptor, so closing is not enough.
         let _ = self.file.get_mut().map(|file| file.unlock());
     }
@@ -154,6 +170,24 @@ mod tests {
         assert_eq!((past.begun.len(), past.finished.len()), (2, 1));
         assert_eq!(past.finished[&"typos".parse().unwrap()].status, Status::Completed);
         assert!(matches!(Journal::open(dir.path(), &"run".parse().unwrap()), Err(Error::InUse(_))));
+    }
+
+    #[test]
+    fn a_lock_that_outlives_its_owner_is_waited_for() {
+        let dir = tempfile::tempdir().unwrap();
+        let copy = File::create(dir.path().join(FILE)).unwrap();
+        copy.lock().unwrap();
+        let mut owner = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+        let _left = Record::write(dir.path(), OWNER, Identity::of(owner.id()).unwrap()).unwrap();
+        let open = || Journal::open(dir.path(), &"run".parse().unwrap());
+        assert!(matches!(open(), Err(Error::InUse(_))));
+
+        owner.kill().and_then(|()| owner.wait()).unwrap();
+        // It stands for a child that is slow to reach its program.
+        let mut straggler =
+            std::process::Command::new("sleep").arg("3").stdin(copy).spawn().unwrap();
+        open().unwrap();
+        straggler.wait().unwrap();
     }
 
     #[test]
