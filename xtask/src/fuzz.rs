@@ -9,7 +9,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::process::{at_root, cargo, read};
+use crate::process::{at_root, read};
+use crate::workspace::Workspace;
 
 /// Tells xtask that cargo has started it in the place of rustc.
 const WRAPPING: &str = "XTASK_WRAPS_RUSTC";
@@ -27,7 +28,7 @@ const COVERAGE: [&str; 5] = [
 ];
 
 /// Fuzzes each target whose name begins with `prefix`, and goes on after a find.
-pub(crate) fn run_all(prefix: &str, seconds: NonZeroUsize) -> Result<()> {
+pub(crate) fn run_all(workspace: &Workspace, prefix: &str, seconds: NonZeroUsize) -> Result<()> {
     let mut targets = Vec::new();
     for dir in fs::read_dir(harness::fixture("fuzz"))? {
         targets.push(dir?.file_name().to_string_lossy().into_owned());
@@ -36,7 +37,7 @@ pub(crate) fn run_all(prefix: &str, seconds: NonZeroUsize) -> Result<()> {
     let chosen: Vec<_> = targets.iter().filter(|name| name.starts_with(prefix)).collect();
     ensure!(!chosen.is_empty(), "there is no such target; there are {}", targets.join(", "));
 
-    let program = build()?;
+    let program = build(workspace)?;
     let mut finds = 0;
     for target in chosen {
         finds += usize::from(!fuzz(&program, target, seconds)?);
@@ -45,11 +46,13 @@ pub(crate) fn run_all(prefix: &str, seconds: NonZeroUsize) -> Result<()> {
     Ok(())
 }
 
-/// Cargo keeps what a wrapper makes of our crates apart, and shares the dependencies with ordinary builds.
-fn build() -> Result<PathBuf> {
+/// Builds the program as the tests are built, so that it shares their dependencies. Cargo keeps apart what a
+/// wrapper makes of our own crates.
+fn build(workspace: &Workspace) -> Result<PathBuf> {
     let messages = read(
-        cargo("build")
-            .args(["--package=fuzz", "--message-format=json-render-diagnostics"])
+        workspace
+            .cargo("test")
+            .args(["--bin=fuzz", "--no-run", "--message-format=json-render-diagnostics"])
             .env("RUSTC_WORKSPACE_WRAPPER", env::current_exe()?)
             .env(WRAPPING, "1"),
     )?;

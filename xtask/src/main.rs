@@ -116,7 +116,9 @@ fn run(task: Task) -> Result<ExitCode> {
             bench::run_all(&Workspace::load()?, name.as_deref(), json, scale)?
         }
         Task::Soak { flags } => soak::run_with(&flags)?,
-        Task::Fuzz { target, seconds } => fuzz::run_all(&target.unwrap_or_default(), seconds)?,
+        Task::Fuzz { target, seconds } => {
+            fuzz::run_all(&Workspace::load()?, &target.unwrap_or_default(), seconds)?
+        }
         Task::EvalReview { dir, flags } => eval_review::score(&dir, &flags)?,
         Task::Prices => prices::refresh()?,
         Task::Release { version, dry_run: true } => {

@@ -12,14 +12,19 @@ use crate::Error;
 pub enum Size {
     /// A few harmless lines.
     #[default]
+    #[serde(alias = "Xs", alias = "XS")]
     Xs,
     /// One small, local change.
+    #[serde(alias = "S")]
     S,
     /// A feature or a fix of ordinary extent.
+    #[serde(alias = "M")]
     M,
     /// Several areas, or risky code.
+    #[serde(alias = "L")]
     L,
     /// It reaches beyond the files that it edits.
+    #[serde(alias = "Xl", alias = "XL")]
     Xl,
 }
 

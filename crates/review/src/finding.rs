@@ -56,13 +56,17 @@ pub struct Finding {
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     /// Worth knowing.
+    #[serde(alias = "Info", alias = "INFO")]
     Info,
     /// Worth fixing.
+    #[serde(alias = "Low", alias = "LOW")]
     Low,
     /// Should be fixed before merging.
     #[default]
+    #[serde(alias = "Medium", alias = "MEDIUM")]
     Medium,
     /// Must be.
+    #[serde(alias = "High", alias = "HIGH")]
     High,
 }
 

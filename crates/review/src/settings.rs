@@ -41,6 +41,7 @@ pub struct Settings {
 #[serde(rename_all = "snake_case")]
 pub enum Pin {
     /// It is left out.
+    #[serde(alias = "Off", alias = "OFF")]
     Off,
     /// It gets this severity.
     #[serde(untagged)]

@@ -17,7 +17,7 @@ pub fn read_file(path: impl AsRef<Path>) -> io::Result<String> {
     read(File::open(path)?)
 }
 
-/// [`read`] with a limit of whole MiB, and the line endings as they were saved.
+/// [`read`] with a limit of whole MiB, which leaves CRLF as it was saved.
 pub fn read_with_endings(source: impl Read, max_bytes: usize) -> io::Result<String> {
     let mut bytes = Vec::new();
     source.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
@@ -29,7 +29,8 @@ pub fn read_with_endings(source: impl Read, max_bytes: usize) -> io::Result<Stri
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text =
         text.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let text = text.trim_start_matches('\u{feff}');
+    Ok(if text.contains('\n') { text.to_owned() } else { text.replace('\r', "\n") })
 }
 
 #[cfg(test)]
@@ -41,6 +42,7 @@ mod tests {
         let saved = "\u{feff}é\r\n\r\nb\r\n".as_bytes();
         assert_eq!(read(saved).unwrap(), "é\n\nb\n");
         assert_eq!(read_with_endings(saved, MAX_BYTES).unwrap(), "é\r\n\r\nb\r\n");
+        assert_eq!(read(&b"a\rb\r"[..]).unwrap(), "a\nb\n");
     }
 
     #[test]

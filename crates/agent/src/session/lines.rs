@@ -5,6 +5,9 @@ use std::borrow::Cow;
 /// The longest line that is interpreted. A longer one is only kept in the transcript.
 pub const MAX_LINE_BYTES: usize = 64 * 1024 * 1024;
 
+/// How JSON's escape for either half of a surrogate pair begins.
+const SURROGATE: &[u8] = br"\ud";
+
 /// What came of a stretch of output.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Cut<'a> {
@@ -28,10 +31,15 @@ impl LineCutter {
     /// Whole lines inside `chunk` are lent without a copy.
     pub(crate) fn push(&mut self, chunk: &[u8], mut each: impl FnMut(Cut<'_>)) {
         let mut start = 0;
+        // One search of the chunk spares nearly every line its own.
+        let is_plain = memchr::memmem::find(chunk, SURROGATE).is_none();
         for end in memchr::memchr_iter(b'\n', chunk) {
             let tail = &chunk[start..end];
             start = end + 1;
-            if self.partial.as_ref().is_some_and(Vec::is_empty) && tail.len() <= self.limit {
+            if is_plain
+                && self.partial.as_ref().is_some_and(Vec::is_empty)
+                && tail.len() <= self.limit
+            {
                 deliver(tail, &mut each);
             } else {
                 self.keep(tail, &mut each);
@@ -43,7 +51,8 @@ impl LineCutter {
 
     /// Ends the line in progress.
     pub(crate) fn finish(&mut self, mut each: impl FnMut(Cut<'_>)) {
-        if let Some(line) = self.partial.replace(Vec::new()) {
+        if let Some(mut line) = self.partial.replace(Vec::new()) {
+            replace_half_surrogates(&mut line);
             deliver(&line, &mut each);
         }
     }
@@ -59,6 +68,28 @@ impl LineCutter {
             }
             None => {}
         }
+    }
+}
+
+/// JavaScript leaves half a pair where it cuts a string, and that would make the whole line unreadable.
+fn replace_half_surrogates(line: &mut [u8]) {
+    let is_high = |rest: &[u8]| {
+        rest.starts_with(SURROGATE) && matches!(rest[3..], [b'8' | b'9' | b'a' | b'b', _, _, ..])
+    };
+    let is_low =
+        |rest: &[u8]| rest.starts_with(SURROGATE) && matches!(rest[3..], [b'c'..=b'f', _, _, ..]);
+    let mut at = 0;
+    while let Some(found) = line.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        at += found;
+        let rest = &mut line[at..];
+        if is_high(rest) && is_low(&rest[6..]) {
+            at += 12;
+            continue;
+        }
+        if is_high(rest) || is_low(rest) {
+            rest[..6].copy_from_slice(br"\ufffd");
+        }
+        at += 2;
     }
 }
 
@@ -92,6 +123,15 @@ mod tests {
     fn a_long_line_is_announced_once_and_the_next_arrives() {
         let lines = cut(b"a\r\n\n0123456789abcdef\nlast".chunks(3), 5);
         assert_eq!(lines, [Some("a".into()), None, Some("last".into())]);
+    }
+
+    #[test]
+    fn only_half_a_surrogate_pair_is_replaced() {
+        let line = br"\ud83e \ud83e\udd80 \\ud83e \udd80\ud7ff \ud8";
+        let mended = r"\ufffd \ud83e\udd80 \\ud83e \ufffd\ud7ff \ud8";
+        for size in [1, 100] {
+            assert_eq!(cut([line, &b"\n"[..]].concat().chunks(size), 100), [Some(mended.into())]);
+        }
     }
 
     proptest! {

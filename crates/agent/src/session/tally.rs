@@ -144,4 +144,11 @@ mod tests {
         }
         assert_eq!(tally.spent().cost, None);
     }
+
+    #[test]
+    fn a_report_keeps_only_so_many_notices_and_so_much_of_each() {
+        let mut tally = Tally::default();
+        (100..200).for_each(|number| tally.notice(&format!("{number}{}", "é".repeat(600))));
+        assert_eq!((tally.notices.len(), tally.notices[0].len()), (64, 1023));
+    }
 }

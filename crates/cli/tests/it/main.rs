@@ -6,6 +6,7 @@ mod command;
 mod confinement;
 mod container;
 mod doctor;
+mod inputs;
 mod manual;
 mod native;
 mod networks;

@@ -8,6 +8,7 @@ mod company;
 mod failures;
 mod hosts;
 mod key;
+mod limits;
 mod meter;
 mod puppet;
 mod session;

@@ -67,6 +67,8 @@ fn a_skill_file_reads_the_same_however_it_was_saved() {
 
         fs::write(folder.join(file), "---\nname: pdf\n").unwrap();
         assert!(SkillFile::read(&folder).unwrap_err().to_string().contains("no closing"));
+        fs::write(folder.join(file), "x".repeat((1 << 20) + 1)).unwrap();
+        assert!(SkillFile::read(&folder).unwrap_err().to_string().contains("larger than 1 MiB"));
     }
 }
 

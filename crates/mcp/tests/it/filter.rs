@@ -143,3 +143,14 @@ async fn filters_an_official_server_by_a_policy_file_and_gives_its_status() {
     let status = filter().run_on(failing, tokio::io::empty(), tokio::io::sink()).await;
     assert_eq!(status.unwrap().code(), Some(7));
 }
+
+#[tokio::test]
+async fn a_request_past_the_limit_of_open_ones_is_refused() {
+    let (mut client, mut server) = relay(filter());
+    for id in 0..4096 {
+        client.say(&format!(r#""id":{id},"method":"ping""#)).await;
+        server.hear().await;
+    }
+    client.say(r#""id":4096,"method":"ping""#).await;
+    assert_eq!(client.hear().await["error"]["code"], -32600);
+}

@@ -179,6 +179,9 @@ async fn a_callers_server_must_be_read_only() {
     assert_eq!(vet(server("writer"), None).await, Ok(server("writer").tools()));
     assert_eq!(vet(server("boss"), None).await, Err(VetError::NotReadOnly("secret".into())));
     assert_eq!(vet(Server::new("s", "1", []).unwrap(), None).await, Err(VetError::NoTools));
+    let many = (0..257).map(|at| Tool::new(format!("t{at}"), "", |_: Echo| async { Ok("") }));
+    let crowded = vet(Server::new("s", "1", many).unwrap(), None).await;
+    assert!(matches!(crowded, Err(VetError::Client(ClientError::TooManyTools { .. }))));
     assert!(matches!(vet(server("writer"), Some("wrong")).await, Err(VetError::Client(_))));
     for (name, url, token) in [
         ("1st", "http://127.0.0.1/", "t"),

@@ -33,7 +33,8 @@ pub(super) fn unquote(name: &str) -> String {
 
 /// The name after `--- ` or `+++ `. `diff -N` marks a missing file by dating it to the epoch.
 pub(super) fn in_marker(marker: &str) -> (String, bool) {
-    let (name, stamp) = marker.split_once('\t').unwrap_or((marker, ""));
+    // A name that really ends in a space is followed by a tab, or is in quotes.
+    let (name, stamp) = marker.split_once('\t').unwrap_or((marker.trim_end(), ""));
     let at_epoch = stamp.starts_with("1970-01-01") || stamp.starts_with("1969-12-31");
     (unquote(name), at_epoch)
 }

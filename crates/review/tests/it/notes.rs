@@ -54,3 +54,15 @@ async fn drop_beats_downrank_and_only_matching_rules_are_shown() {
         ["quick_general", "docs"].map(|angle| agent.turns(angle)[0].prompt.contains("vague names"));
     assert_eq!(shown, [true, false]);
 }
+
+#[test]
+fn rules_are_found_however_their_markers_and_lines_were_typed() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("notes.md");
+    let text = "\u{feff}<!--Rules-->\n\n* [*] [*] [Style] DROP\n<!-- END  RULES --> \n";
+    for ending in ["\n", "\r\n", "\r"] {
+        fs::write(&path, text.replace('\n', ending)).unwrap();
+        let notes = Notes::open(&path).unwrap();
+        assert_eq!(notes.rules().map(|rule| rule.action).collect::<Vec<_>>(), [RuleAction::Drop]);
+    }
+}

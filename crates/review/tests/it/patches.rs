@@ -151,3 +151,9 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn spaces_at_the_ends_of_lines_do_not_rename_a_file() {
+    let patch = "diff --git a/x b/x\n--- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+1\n";
+    assert_eq!(listing(&patch.replace('\n', "  \n")), listing(patch));
+}

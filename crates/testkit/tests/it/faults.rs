@@ -321,3 +321,12 @@ fn one_conversation_is_not_resumed_twice_at_once_or_by_another_agent() {
         );
     });
 }
+
+#[test]
+fn an_answer_that_was_cut_inside_a_character_still_ends_the_session() {
+    isolated(async {
+        let result = r#"{"type":"result","subtype":"success","result":"cut \ud83e"}"#;
+        let rig = Rig::with_fake(FakeAgent::new().prints(result).exits(0));
+        assert_eq!(rig.complete(rig.request("Go.")).await.0.text, "cut \u{fffd}");
+    });
+}

@@ -10,6 +10,9 @@ use crate::backend::{
 };
 use crate::servers::headers_with_bearer;
 
+/// The schema is one argument, and Linux takes none of over 128 KiB.
+const MAX_SCHEMA_KIB: usize = 120;
+
 const SWITCHES: [(&str, &str); 6] = [
     // Otherwise it dials Anthropic for telemetry and updates, whatever the base URL.
     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
@@ -47,6 +50,11 @@ pub(super) fn launch(turn: &Turn) -> Result<Launch, Unsupported> {
         launch.arg(format!("--max-turns={limit}"));
     }
     if let Some(schema) = &turn.schema {
+        let schema = schema.to_string();
+        if schema.len() > MAX_SCHEMA_KIB << 10 {
+            let what = format!("a schema of over {MAX_SCHEMA_KIB} KiB");
+            return Err(Unsupported::new(what, "shorten it, or choose another agent"));
+        }
         launch.arg(format!("--json-schema={schema}"));
     }
     if let Some(conversation) = &turn.resume {

@@ -206,7 +206,7 @@ impl Driver for PiDriver {
         if QUIET.contains(&kind) {
             return;
         }
-        let mut event: Value = serde_json::from_str(line).unwrap_or_default();
+        let Ok(mut event) = serde_json::from_str::<Value>(line) else { return out.raw(line) };
         let id = text(&event["toolCallId"]).to_owned();
         match kind {
             "response" => self.on_response(&event, out),
