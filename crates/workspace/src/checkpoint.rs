@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, StoredPath};
-use crate::error::{At, Error, Result};
+use crate::error::{At, During, Error, Result};
 use crate::files::{Checkout, Conversion, Entry, Files, Nested, Untracked, Walk, same};
 use crate::git::Git;
 use crate::layout::{Layout, relative_to};
@@ -24,6 +24,7 @@ const LARGEST_FILE: u64 = 32 << 20;
 /// A directory that needs more copying than this is only watched. Every session pays for its checkpoint.
 const MOST_BYTES: u64 = 256 << 20;
 const MOST_FILES: usize = 10_000;
+const FILES_FOR_A_THREAD: usize = 1024;
 
 /// An exact copy of a directory's files, to tell what a session changed and to undo it.
 ///
@@ -96,7 +97,10 @@ impl Checkpoint {
             files.store(&git, root, Conversion::None)?;
             files.write_tree(&git)?
         };
-        files.write(&git, &git.index_file())?;
+        // No one else reads this index, so it goes without the checksum.
+        let unchecked = gix::index::write::Options { skip_hash: true, ..Default::default() };
+        let mut index = gix::index::File::from_state(files.to_index(&git), git.index_file());
+        index.write(unchecked).during("write the index")?;
 
         skip.extend(listing.left_out.into_iter().chain(uncovered.iter().cloned()));
         let stored = |paths: &[BString]| paths.iter().map(|path| StoredPath::new(path)).collect();
@@ -140,16 +144,24 @@ impl Checkpoint {
         self.record.watched.is_none()
     }
 
-    /// Records the directory as the session left it, and returns what changed. Edits after this are the user's.
+    /// Records the directory as the session left it, and returns what changed. Edits after this are the user's,
+    /// and a second call changes nothing.
     pub fn seal(&mut self) -> Result<Vec<Change>> {
-        if self.is_copy() {
-            self.record.after = Some(Id(self.current(&self.git()?)?));
-        } else {
-            self.record.watched = Some(self.touched()?);
-            self.record.after = Some(self.record.before);
+        if self.is_sealed() {
+            return self.changes();
         }
-        disk::save(&record_path(&self.store), &self.record)?;
-        self.changes()
+        let git = open_store(&self.store, &self.settings)?;
+        let mut record = self.record.clone();
+        if self.is_copy() {
+            record.after = Some(Id(self.current(&git)?));
+        } else {
+            (record.after, record.watched) = (Some(record.before), Some(self.touched(&git)?));
+        }
+        disk::save(&record_path(&self.store), &record)?;
+        self.record = record;
+        // The index grows with the project, and nothing reads it from here on.
+        let _ = std::fs::remove_file(git.index_file());
+        self.changes_in(&git)
     }
 
     /// Whether [`Checkpoint::seal`] has been called.
@@ -159,11 +171,18 @@ impl Checkpoint {
 
     /// What changed up to the seal, or up to now if there is none.
     pub fn changes(&self) -> Result<Vec<Change>> {
-        if let Some(sealed) = &self.record.watched {
-            return if self.is_sealed() { Ok(sealed.clone()) } else { self.touched() };
+        self.changes_in(&open_store(&self.store, &self.settings)?)
+    }
+
+    fn changes_in(&self, git: &Git) -> Result<Vec<Change>> {
+        match &self.record.watched {
+            Some(sealed) if self.is_sealed() => Ok(sealed.clone()),
+            Some(_) => self.touched(git),
+            None => match self.after(git)? {
+                after if after == self.record.before.0 => Ok(Vec::new()),
+                after => diff::changes(git, self.record.before.0, after),
+            },
         }
-        let git = self.git()?;
-        diff::changes(&git, self.record.before.0, self.after(&git)?)
     }
 
     /// The same with a patch.
@@ -278,13 +297,12 @@ impl Checkpoint {
     }
 
     /// The files that have come or gone, or whose size or times have changed.
-    fn touched(&self) -> Result<Vec<Change>> {
-        let git = open_store(&self.store, &self.settings)?;
+    fn touched(&self, git: &Git) -> Result<Vec<Change>> {
         // As written: `Files::read` forgets the times of files that are as young as the index.
         let index = git.read_index(&git.index_file())?;
-        let mut before = Files::read(&git, &git.index_file())?;
+        let mut before = Files::read(git, &git.index_file())?;
         before.0.iter_mut().zip(index.entries()).for_each(|(file, entry)| file.stat = entry.stat);
-        let now = self.list(&git, before.clone())?;
+        let now = self.list(git, before.clone())?;
         let changes = before.differences(&now).into_iter().map(|file| Change {
             path: disk::path(file.path).to_owned(),
             kind: match (file.old, file.new) {
@@ -342,14 +360,17 @@ fn open_store(store: &Path, settings: &Settings) -> Result<Git> {
 
 /// Marks the files whose blob is not their exact content, as after a change of line endings or a filter.
 fn distrust_converted(git: &Git, files: &mut Files) {
-    let handle = std::sync::Mutex::new(git.clone());
-    files.0.par_chunks_mut(4096).for_each(|entries| {
-        let git = handle.lock().unwrap_or_else(std::sync::PoisonError::into_inner).clone();
+    let compare_sizes = |git: &mut Git, entries: &mut [Entry]| {
         for entry in entries.iter_mut().filter(|entry| !entry.stale) {
             let size = git.try_header(&entry.id).ok().flatten().map(|header| header.size);
             entry.stale = size != Some(entry.stat.size.into());
         }
-    });
+    };
+    if files.0.len() <= FILES_FOR_A_THREAD {
+        compare_sizes(&mut git.clone(), &mut files.0);
+    } else {
+        files.0.par_chunks_mut(FILES_FOR_A_THREAD).for_each_with(git.clone(), compare_sizes);
+    }
 }
 
 /// The stale files that are too large to copy, or `None` if the rest together are.

@@ -7,6 +7,7 @@ use std::ffi::{CStr, CString};
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gix::ObjectId;
 use gix::bstr::BString;
@@ -23,6 +24,11 @@ use crate::disk;
 use crate::error::{At, Error, Result};
 use crate::git::Git;
 use crate::layout::is_metadata;
+
+/// Directories found before threads are worth starting.
+const SMALL_TREE: usize = 64;
+/// A level that is read in parallel takes much more stack, and a session can make a tree of any depth.
+const PARALLEL_DEPTH: usize = 16;
 
 /// What to do with a path that is not known.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -92,6 +98,7 @@ struct Walker<'a> {
     trust_modes: bool,
     trust_links: bool,
     precompose: bool,
+    directories_found: AtomicUsize,
 }
 
 /// A directory that is still to be read.
@@ -116,6 +123,7 @@ impl<'a> Walk<'a> {
             trust_modes: git.flag("core.fileMode", true),
             trust_links: git.flag("core.symlinks", true),
             precompose: git.flag("core.precomposeUnicode", false),
+            directories_found: AtomicUsize::new(0),
         };
         let top = Below {
             name: CString::default(),
@@ -195,8 +203,14 @@ impl Walker<'_> {
             }
             Err(error) => Err(error).at(&at(&next.path)),
         };
-        for part in below.par_iter().map(enter).collect::<Result<Vec<_>>>()? {
-            found.absorb(part);
+        let so_far = self.directories_found.fetch_add(below.len(), Ordering::Relaxed) + below.len();
+        if so_far > SMALL_TREE && depth < PARALLEL_DEPTH {
+            let parts = below.par_iter().map(enter).collect::<Result<Vec<_>>>()?;
+            parts.into_iter().for_each(|part| found.absorb(part));
+        } else {
+            for next in &below {
+                found.absorb(enter(next)?);
+            }
         }
         Ok(found)
     }

@@ -32,6 +32,8 @@ pub(crate) struct Git {
     pub settings: Settings,
     /// New objects that are not on disk yet, shared by every clone.
     buffer: Option<Buffer>,
+    /// The objects, through a handle that does not list the packs again each time that it misses one.
+    listed: gix::OdbHandle,
 }
 
 impl Deref for Git {
@@ -50,7 +52,9 @@ impl Git {
         let mut repo = gix::open_opts(&layout.git_dir, open_options(settings))
             .during("open the repository")?;
         remove_drivers(&mut repo, &settings.filters)?;
-        Ok(Self { repo, layout: layout.clone(), settings: settings.clone(), buffer: None })
+        let mut listed = repo.objects.clone();
+        listed.refresh_never();
+        Ok(Self { repo, layout: layout.clone(), settings: settings.clone(), buffer: None, listed })
     }
 
     /// The commit that the working files started from: git's `HEAD`, or the parent of jj's working copy.

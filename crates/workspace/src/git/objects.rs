@@ -74,16 +74,25 @@ impl Git {
     }
 
     pub(crate) fn store(&self, kind: Kind, content: &[u8]) -> Result<ObjectId> {
-        let Some(buffer) = &self.buffer else {
-            return self.repo.write_buf(kind, content).during("store an object");
-        };
         let id =
             gix::objs::compute_hash(self.object_hash(), kind, content).during("hash an object")?;
-        // Trees and commits are nearly always new, and a search that fails is slow.
-        if kind != Kind::Blob || !self.objects.exists(&id) {
-            buffer.write().entry(id).or_insert_with(|| (kind, content.to_vec()));
+        match &self.buffer {
+            None => self.write_loose(kind, content, id)?,
+            // Trees and commits are nearly always new, so they are not looked for.
+            Some(buffer) if kind != Kind::Blob || !self.listed.exists(&id) => {
+                buffer.write().entry(id).or_insert_with(|| (kind, content.to_vec()));
+            }
+            Some(_) => {}
         }
         Ok(id)
+    }
+
+    /// An object that has moved into a new pack meanwhile is written again, which does no harm.
+    fn write_loose(&self, kind: Kind, content: &[u8], id: ObjectId) -> Result<()> {
+        if !self.listed.exists(&id) {
+            self.objects.write_buf_with_known_id(kind, content, id).during("store an object")?;
+        }
+        Ok(())
     }
 
     pub(crate) fn store_object(&self, object: &dyn WriteTo) -> Result<ObjectId> {
@@ -100,13 +109,9 @@ impl Git {
             .map(|buffer| std::mem::take(&mut *buffer.write()))
             .unwrap_or_default();
         if objects.len() < PACK_FROM {
-            let write = |(id, (kind, content)): (ObjectId, (Kind, Vec<u8>))| {
-                self.repo
-                    .write_buf_with_known_id(kind, &content, id)
-                    .map(drop)
-                    .during("store an object")
-            };
-            return objects.into_iter().try_for_each(write);
+            let mut objects = objects.into_iter();
+            return objects
+                .try_for_each(|(id, (kind, content))| self.write_loose(kind, &content, id));
         }
         PackWriter::install(self, objects.len(), |pack| {
             objects.iter().try_for_each(|(id, (kind, content))| pack.add(*id, *kind, content))

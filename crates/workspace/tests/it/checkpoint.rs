@@ -100,3 +100,25 @@ fn the_provider_commits_only_the_session_s_files_on_a_branch() {
     assert_eq!(scratch.users_state(), before);
     scratch.assert_sound();
 }
+
+#[test]
+fn a_second_seal_does_not_take_in_the_user_s_edits() {
+    let scratch = Scratch::plain();
+    let store = scratch.root.join("store");
+    let mut checkpoint =
+        Checkpoint::take(&scratch.repo, &store, &[], &Settings::isolated()).unwrap();
+    std::fs::write(scratch.repo.join("by-session"), "").unwrap();
+    assert_eq!(summary(&checkpoint.seal().unwrap()), "A by-session");
+    std::fs::write(scratch.repo.join("by-user"), "").unwrap();
+    assert_eq!(summary(&checkpoint.seal().unwrap()), "A by-session");
+    assert!(!store.join("index").exists());
+}
+
+#[test]
+fn a_tree_that_is_too_deep_is_refused_by_name() {
+    let scratch = Scratch::plain();
+    std::fs::create_dir_all(scratch.repo.join("d/".repeat(258))).unwrap();
+    let store = scratch.root.join("store");
+    let error = Checkpoint::take(&scratch.repo, &store, &[], &Settings::isolated()).unwrap_err();
+    assert!(error.to_string().contains("more than 256 directories deep"), "{error}");
+}
