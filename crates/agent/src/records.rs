@@ -78,10 +78,13 @@ impl Records {
             // First, since it may free the space that the ledger needs.
             let untidy =
                 store::tidy(&path).err().map(|error| format!("temporary files are left: {error}"));
-            let unrecorded = ledger.and_then(|ledger| ledger.append(&entry).err()).map(|error| {
-                let _ = store::create_private_file(&path.join(store::UNENTERED));
-                format!("the ledger lacks this session until the next `agentcore cost`: {error}")
-            });
+            let unrecorded =
+                ledger.and_then(|ledger| ledger.append_new(&entry).err()).map(|error| {
+                    let _ = store::create_private_file(&path.join(store::UNENTERED));
+                    format!(
+                        "the ledger lacks this session until the next `agentcore cost`: {error}"
+                    )
+                });
             [unrecorded, untidy]
         });
         report.notices.extend(settling.await.into_iter().flatten());

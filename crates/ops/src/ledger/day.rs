@@ -15,6 +15,8 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub(super) struct Day {
     pub(super) path: PathBuf,
+    /// Where in the file `bytes` begin, which is at the start of a line.
+    pub(super) offset: u64,
     pub(super) bytes: Vec<u8>,
 }
 

@@ -51,14 +51,7 @@ impl Ledger {
     /// An earlier entry for it is looked for from the day on which the session started.
     /// Bad lines do not stop an append.
     pub fn append(&self, entry: &Entry) -> Result<Appended, LedgerError> {
-        if entry.session.is_empty() {
-            return Err(LedgerError::NoSession);
-        }
-        let line = entry.to_line();
-        if line.len() > day::MAX_LINE_BYTES {
-            return Err(LedgerError::TooLarge { bytes: line.len() });
-        }
-
+        let line = checked_line(entry)?;
         let writer = Writer::lock(&self.dir)?;
         let own_date = utc_date(entry.time);
         for date in self.days_from(entry.started_at())?.filter(|date| *date != own_date) {
@@ -72,6 +65,14 @@ impl Ledger {
         }
         writer.append(&day, &line)?;
         Ok(Appended::Written)
+    }
+
+    /// Records a session that the caller knows not to be there yet. It looks for none, so it takes no longer on a
+    /// busy day.
+    pub fn append_new(&self, entry: &Entry) -> Result<(), LedgerError> {
+        let line = checked_line(entry)?;
+        let writer = Writer::lock(&self.dir)?;
+        writer.append(&writer.read_end(utc_date(entry.time))?, &line)
     }
 
     /// Changes the ending of a session that was judged after it was entered, as by a check, and says whether it has
@@ -140,6 +141,16 @@ impl Ledger {
     fn days_from(&self, time: Timestamp) -> Result<impl Iterator<Item = Date>, LedgerError> {
         let first = utc_date(time);
         Ok(store::days(&self.dir)?.into_iter().filter(move |date| *date >= first))
+    }
+}
+
+fn checked_line(entry: &Entry) -> Result<Vec<u8>, LedgerError> {
+    match entry.to_line() {
+        _ if entry.session.is_empty() => Err(LedgerError::NoSession),
+        line if line.len() > day::MAX_LINE_BYTES => {
+            Err(LedgerError::TooLarge { bytes: line.len() })
+        }
+        line => Ok(line),
     }
 }
 

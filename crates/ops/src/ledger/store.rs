@@ -1,7 +1,7 @@
 //! The ledger's directory: its lock, and writes that survive a crash.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -16,6 +16,8 @@ const LOCK: &str = "lock";
 const QUARANTINE: &str = "torn";
 /// The next contents of a day. Only the lock's holder writes it, so a crash leaves at most one.
 const STAGING: &str = "staging";
+/// Enough of a day's end to hold its last line, unless that is unusually long.
+const END_BYTES: u64 = 16 * 1024;
 
 /// The days that have a file, oldest first.
 pub(super) fn days(dir: &Path) -> Result<Vec<Date>, LedgerError> {
@@ -63,6 +65,24 @@ impl<'a> Writer<'a> {
         read_unlocked(self.dir, date)
     }
 
+    /// The last lines of a day, which is all that an append needs.
+    pub(super) fn read_end(&self, date: Date) -> Result<Day, LedgerError> {
+        let path = self.dir.join(file_name(date));
+        let read = |mut file: File| {
+            let (start, mut bytes) = (file.metadata()?.len().saturating_sub(END_BYTES), Vec::new());
+            file.seek(SeekFrom::Start(start))?;
+            file.read_to_end(&mut bytes).map(|_| (start, bytes))
+        };
+        let end = unless_missing(File::open(&path).and_then(read));
+        let (start, bytes) = end.map_err(LedgerError::at(&path))?.unwrap_or_default();
+        let cut = match memchr::memchr(b'\n', bytes.trim_ascii_end()) {
+            _ if start == 0 => 0,
+            Some(newline) => newline + 1,
+            None => return self.read(date),
+        };
+        Ok(Day { path, offset: start + cut as u64, bytes: bytes[cut..].to_vec() })
+    }
+
     /// Adds a line to `day`, first moving a torn tail aside so that it never becomes a middle line.
     pub(super) fn append(&self, day: &Day, line: &[u8]) -> Result<(), LedgerError> {
         let torn_at = day.torn_tail();
@@ -77,13 +97,14 @@ impl<'a> Writer<'a> {
 
         let separator: &[u8] =
             if whole.last().is_none_or(|last| *last == b'\n') { b"" } else { b"\n" };
+        let length = day.offset + whole.len() as u64;
         let write = || {
             let file = private().append(true).open(&day.path)?;
             if torn_at.is_some() {
-                file.set_len(whole.len() as u64)?;
+                file.set_len(length)?;
             }
             write_synced(file, &[separator, line, b"\n"].concat())?;
-            if whole.is_empty() { self.sync_names() } else { Ok(()) }
+            if length == 0 { self.sync_names() } else { Ok(()) }
         };
         write().map_err(LedgerError::at(&day.path))
     }
@@ -124,7 +145,7 @@ fn file_name(date: Date) -> String {
 fn read_unlocked(dir: &Path, date: Date) -> Result<Day, LedgerError> {
     let path = dir.join(file_name(date));
     let bytes = unless_missing(fs::read(&path)).map_err(LedgerError::at(&path))?;
-    Ok(Day { path, bytes: bytes.unwrap_or_default() })
+    Ok(Day { path, offset: 0, bytes: bytes.unwrap_or_default() })
 }
 
 fn private() -> OpenOptions {

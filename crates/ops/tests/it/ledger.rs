@@ -92,6 +92,23 @@ fn an_append_cut_at_any_byte_is_repaired_by_the_next() {
 }
 
 #[test]
+fn a_new_session_is_appended_alike_whatever_the_day_ends_in() {
+    let (whole, long) = (line("a", 1) + "\n", line(&"b".repeat(40_000), 2));
+    let blank = "\n".repeat(40_000);
+    let endings = ["", whole.trim_end(), &whole[..30], &long, &long[..30_000], &blank];
+    for (lines, ending) in [0, 1, 500].into_iter().flat_map(|it| endings.map(|end| (it, end))) {
+        let contents = whole.repeat(lines) + ending;
+        let (searched, unsearched) = (ledger_with(&contents), ledger_with(&contents));
+        searched.1.append(&entry("new", 3, 1)).unwrap();
+        unsearched.1.append_new(&entry("new", 3, 1)).unwrap();
+        for file in [FIRST_DAY, "torn"] {
+            let read = |dir: &TempDir| fs::read(dir.path().join(file)).ok();
+            assert!(read(&searched.0) == read(&unsearched.0), "{file} after {lines} lines");
+        }
+    }
+}
+
+#[test]
 fn a_file_saved_by_an_editor_reads_the_same() {
     let (_dir, ledger, _) =
         ledger_with(format!("\u{feff}{}\r\n\r\n  \r\n{}\r\n\r\n", line("a", 0), line("b", 1)));
