@@ -64,7 +64,11 @@ pub(super) struct Output {
     /// `None` once a write has failed: the session goes on without one.
     transcript: Option<Arc<File>>,
     chunk: Arc<Vec<u8>>,
-    /// The write of a large chunk, which goes on while that chunk is parsed.
+    /// Whether `chunk` has been read and not yet handed on.
+    is_waiting: bool,
+    /// In a flood, the buffer that takes turns with `chunk`.
+    spare: Arc<Vec<u8>>,
+    /// The write of a large chunk, which goes on while that chunk is parsed and the next is read.
     writing: Option<JoinHandle<io::Result<()>>>,
     failure: Option<io::Error>,
 }
@@ -75,21 +79,36 @@ impl Output {
             pipe,
             transcript: Some(transcript.into()),
             chunk: Arc::default(),
+            is_waiting: false,
+            spare: Arc::default(),
             writing: None,
             failure: None,
         }
     }
 
     pub(super) fn is_open(&self) -> bool {
-        self.pipe.is_some()
+        self.pipe.is_some() || self.is_waiting
     }
 
     /// Waits for the next chunk, which is empty at the end. Cancelling the wait loses nothing.
     pub(super) async fn receive(&mut self) {
+        if !self.is_waiting {
+            self.read().await;
+            self.is_waiting = true;
+        }
         self.flush().await;
+        self.is_waiting = false;
+    }
+
+    async fn read(&mut self) {
+        let growth = if self.chunk.len() == self.chunk.capacity() { 4 } else { 2 };
+        let size = (self.chunk.len() * growth).clamp(SMALLEST_READ, LARGEST_READ);
+        if Arc::strong_count(&self.chunk) > 1 {
+            std::mem::swap(&mut self.chunk, &mut self.spare);
+        } else if self.writing.is_none() && self.spare.capacity() > 0 {
+            self.spare = Arc::default();
+        }
         let chunk = Arc::make_mut(&mut self.chunk);
-        let growth = if chunk.len() == chunk.capacity() { 4 } else { 2 };
-        let size = (chunk.len() * growth).clamp(SMALLEST_READ, LARGEST_READ);
         chunk.clear();
         if size > chunk.capacity() || size < chunk.capacity() / 8 {
             *chunk = Vec::with_capacity(size);
