@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread;
 
 use agentcore_agent::Runner;
 use agentcore_grants::{Access, Environment, Grants, HostRule, Scan};
@@ -160,16 +161,26 @@ impl Scope {
             secrets.retain(|file| !is_asked_for(file));
             scope.hide.extend(secrets);
         }
-        // A box has its own tools, and Claude Code's sandbox reads all of the host's.
-        if site.placement == Placement::Os {
-            let mut toolchains = Toolchains::discover(site.host, &dir);
+        // The search for toolchains takes as long as making the views, so the two run side by side.
+        let mut toolchains = None;
+        let (host, project, found) = (site.host, &dir, &mut toolchains);
+        grants = thread::scope(|threads| {
+            // A box has its own tools, and Claude Code's sandbox reads all of the host's.
+            let search = (site.placement == Placement::Os).then(|| {
+                let search = move || *found = Some(Toolchains::discover(host, project));
+                thread::Builder::new().spawn_scoped(threads, search)
+            });
+            search.transpose().map_err(Error::at(&dir))?;
+            match Site::has_views(site.placement) {
+                true => show_repositories(grants, &mut variables, &scan, &scope.hide, site),
+                false => Ok(grants),
+            }
+        })?;
+        if let Some(mut toolchains) = toolchains {
             cached.displace(&mut toolchains);
             grants = toolchains
                 .grant(grants.system(), &mut variables, site.scratch)
                 .map_err(Error::at(site.scratch))?;
-        }
-        if Site::has_views(site.placement) {
-            grants = show_repositories(grants, &mut variables, &scan, &scope.hide, site)?;
         }
         if matches!(site.placement, Placement::Os | Placement::Container) {
             grants = cached.cache(grants, (site.state, site.project), site.host, site.scratch)?;

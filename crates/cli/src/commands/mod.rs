@@ -26,7 +26,9 @@ use clap::{CommandFactory, Subcommand};
 use crate::args::Cli;
 use crate::failure::Outcome;
 
+// Deferred, so that only the chosen command's flags are built.
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Show a whole session on a scratch repository, with a scripted model; no key is needed
     Demo,
