@@ -15,6 +15,7 @@ use harness::bench::{Bench, Target, time};
 const TOKEN: &str = "benchmark";
 const INITIALIZE: &str = r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}"#;
 const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
+const PING: &str = r#"{"jsonrpc":"2.0","id":"ping","method":"ping"}"#;
 
 type Drive = fn(&mut Child, usize) -> Duration;
 
@@ -36,10 +37,12 @@ fn main() {
         };
         let ours = || measure(Command::new(std::env::current_exe().unwrap()));
         let peer = || measure(harness::tools::peer("mcp-echo-server.ts"));
-        bench
-            .compare(&format!("{calls} calls on {transport}"), ours)
-            .peer("TypeScript SDK", Target::Ratio(2.0), peer)
-            .run(3);
+        let mut comparison = bench.compare(&format!("{calls} calls on {transport}"), ours);
+        comparison = comparison.peer("TypeScript SDK", Target::Ratio(2.0), peer);
+        if transport == "stdio" {
+            comparison = comparison.peer("cat, the floor", Target::None, || floor(calls));
+        }
+        comparison.run(5);
     }
 }
 
@@ -81,17 +84,29 @@ fn read_line(from: &mut impl BufRead) -> String {
     line
 }
 
-fn over_stdio(server: &mut Child, calls: usize) -> Duration {
+/// Sends a line to `server`, and reads one back.
+fn pipes(server: &mut Child) -> impl FnMut(&str) -> String + use<> {
     let (mut to, mut from) =
         (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()));
-    let mut send = |line: &str| to.write_all(format!("{line}\n").as_bytes()).unwrap();
-    send(INITIALIZE);
-    read_line(&mut from);
-    send(INITIALIZED);
-    echo(calls, |call| {
-        send(call);
+    move |line| {
+        to.write_all(format!("{line}\n").as_bytes()).unwrap();
         read_line(&mut from)
-    })
+    }
+}
+
+fn over_stdio(server: &mut Child, calls: usize) -> Duration {
+    let mut exchange = pipes(server);
+    exchange(INITIALIZE);
+    exchange(&format!("{INITIALIZED}\n{PING}"));
+    echo(calls, exchange)
+}
+
+/// What the pipes and the scheduler alone take.
+fn floor(calls: usize) -> Duration {
+    let mut cat = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let took = echo(calls, pipes(&mut cat));
+    cat.wait().unwrap();
+    took
 }
 
 fn over_http(server: &mut Child, calls: usize) -> Duration {
