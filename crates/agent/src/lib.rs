@@ -21,6 +21,19 @@
 //! # Ok(()) }
 //! ```
 //!
+//! A runner knows only the environment that it is given, and each refusal comes with a remedy:
+//!
+//! ```
+//! use agentcore_agent::{Runner, store::Store};
+//! use agentcore_grants::Environment;
+//!
+//! let runner = Runner::new(Store::new("/srv/state"), Environment::from_iter([("PATH", "/nowhere")]));
+//! let codex = runner.backend_for("codex")?;
+//! let missing = runner.locate(&*codex).unwrap_err();
+//! assert!(missing.remedy().is_some_and(|remedy| remedy.contains("@openai/codex")));
+//! # Ok::<(), agentcore_agent::Error>(())
+//! ```
+//!
 //! Nothing is granted implicitly here. `agentcore-task` adds the defaults of the `agentcore` command: toolchains, a
 //! private view of git, and hidden `.env` files. To add an agent, see [`backend`].
 

@@ -71,6 +71,7 @@ pub struct Request {
 
 /// How long an agent's process stays.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Lifetime {
     /// Until it has answered the prompt.
     #[default]

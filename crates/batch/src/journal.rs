@@ -153,7 +153,7 @@ mod tests {
     use crate::Status;
 
     fn sample() -> Vec<u8> {
-        std::fs::read(harness::fixture("batch/v1/journal.jsonl")).unwrap()
+        include_bytes!("journal.jsonl").to_vec()
     }
 
     fn open(bytes: &[u8]) -> (tempfile::TempDir, Result<(Journal, Past), Error>) {

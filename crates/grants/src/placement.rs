@@ -90,6 +90,7 @@ pub(crate) fn check(
             needs(is_mount, "a working directory that is itself a mount", "grant it by name")?;
             forbid_writable_metadata(grants, layout, vcs)
         }
+        _ => needs(false, "a newer agentcore-grants", "update that crate"),
     }
 }
 

@@ -18,22 +18,43 @@ type SharedError = Arc<dyn std::error::Error + Send + Sync>;
 /// Why an agent or a tool set could not be built.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum BuildError {
+    /// A tool's name is empty.
     #[error("a tool has no name")]
     UnnamedTool,
+    /// Two tools have this name.
     #[error("two tools are named {0:?}")]
     DuplicateTool(String),
+    /// A tool's parameters are not a valid JSON Schema.
     #[error("the schema of the tool {tool:?} does not compile: {cause}")]
-    Schema { tool: String, cause: String },
+    Schema {
+        /// The tool's name.
+        tool: String,
+        /// What is wrong with the schema.
+        cause: String,
+    },
+    /// A skill's name is empty.
     #[error("a skill has no name")]
     UnnamedSkill,
+    /// Two skills have this name.
     #[error("two skills are named {0:?}")]
     DuplicateSkill(String),
+    /// A skill could not be loaded.
     #[error("the skill {skill:?} did not load: {cause}")]
-    Skill { skill: String, cause: BoxError },
+    Skill {
+        /// The skill's name.
+        skill: String,
+        /// What its source reported.
+        cause: BoxError,
+    },
+    /// The context policy reserves the whole window.
     #[error("reserving {reserve} of {max_tokens} tokens leaves none for the conversation")]
-    NoRoom { max_tokens: u64, reserve: u64 },
+    NoRoom {
+        /// The size of the window.
+        max_tokens: u64,
+        /// The tokens that are kept free.
+        reserve: u64,
+    },
 }
 
 impl BuildError {
@@ -52,36 +73,67 @@ impl BuildError {
 /// Why a run did not finish its work.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum RunError {
+    /// A request to the model failed.
     #[error(transparent)]
     Model(#[from] ModelError),
+    /// The model broke off its reply, with this message.
     #[error("the model ended its reply with an error: {0}")]
     Reply(String),
+    /// The caller cancelled the run.
     #[error("the run was cancelled")]
     Cancelled,
+    /// The time limit passed.
     #[error("the run passed its time limit")]
     Deadline,
+    /// This many turns were allowed, and all are used.
     #[error("the run used all of its {0} turns")]
     MaxTurns(u32),
+    /// The cost cap was reached.
     #[error("the run has spent {spent}, and its cap is {cap}")]
-    CostCap { spent: Usd, cap: Usd },
+    CostCap {
+        /// The cost so far.
+        spent: Usd,
+        /// The cap.
+        cap: Usd,
+    },
+    /// There is a cap, and this model has no known cost.
     #[error("the cost cap cannot hold, since the cost of the model {0:?} is not known")]
     UnknownCost(String),
+    /// An interceptor failed.
     #[error("the interceptor {name} failed {phase}: {cause}")]
-    Interceptor { name: String, phase: Phase, cause: SharedError },
+    Interceptor {
+        /// Its name.
+        name: String,
+        /// The method that failed.
+        phase: Phase,
+        /// Its error.
+        cause: SharedError,
+    },
+    /// The event sink failed.
     #[error("the event sink failed: {0}")]
     Sink(SharedError),
+    /// Older messages could not be summarised.
     #[error("compaction failed: {0}")]
     Compaction(SharedError),
+    /// The request does not fit, even after compaction.
     #[error("the request takes about {tokens} tokens after compaction, and may take {target}")]
-    ContextTooLarge { tokens: u64, target: u64 },
+    ContextTooLarge {
+        /// Its estimated size.
+        tokens: u64,
+        /// The most that it may have.
+        target: u64,
+    },
+    /// The session could not be read or saved.
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// There is nothing for the model to answer.
     #[error("there is no prompt, and the history has no message that awaits an answer")]
     NothingToContinue,
+    /// No call with this id awaits approval.
     #[error("no call with the id {0:?} awaits approval")]
     NoSuchApproval(String),
+    /// The session is already running.
     #[error("the session is already running")]
     Busy,
 }
@@ -110,14 +162,20 @@ impl RunError {
 /// The point at which an interceptor was called.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each is named after its method of `Interceptor`")]
 pub enum Phase {
+    /// [`Interceptor::transform_context`](crate::Interceptor::transform_context).
     TransformContext,
+    /// [`Interceptor::before_model`](crate::Interceptor::before_model).
     BeforeModel,
+    /// [`Interceptor::after_model`](crate::Interceptor::after_model).
     AfterModel,
+    /// [`Interceptor::before_tool`](crate::Interceptor::before_tool).
     BeforeTool,
+    /// [`Interceptor::after_tool`](crate::Interceptor::after_tool).
     AfterTool,
+    /// [`Interceptor::next_turn`](crate::Interceptor::next_turn).
     NextTurn,
+    /// [`Interceptor::should_stop`](crate::Interceptor::should_stop).
     ShouldStop,
 }
 

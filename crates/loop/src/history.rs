@@ -64,16 +64,20 @@ pub struct InvalidHistory {
 /// The ways in which a history is invalid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum Violation {
+    /// A tool result answers no call.
     #[error("is a tool result that answers no call")]
     OrphanResult,
+    /// A reply failed or is empty.
     #[error("is a reply that failed or is empty")]
     FailedAssistant,
+    /// A call lacks an id, a name or valid arguments.
     #[error("has a call without an id, a name or valid arguments")]
     IncompleteCall,
+    /// Two calls in one reply share an id.
     #[error("uses one call id twice")]
     RepeatedCallId,
+    /// A reply is not followed by its calls' results, in their order.
     #[error("is not followed by the result of each call, in call order")]
     MissingResult,
 }

@@ -9,26 +9,40 @@ use agentcore_model::SetupError;
 /// Why the agent could not start, or could not open a session.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum Error {
+    /// The settings cannot be read or used, for this reason.
     #[error("the settings are not valid: {0}")]
     Settings(String),
+    /// This variable is needed and not set.
     #[error("the variable {0} is not set")]
     MissingVariable(String),
+    /// The settings name this tool, which does not exist.
     #[error("the native agent has no tool {0:?}")]
     UnknownTool(String),
+    /// An MCP server did not start.
     #[error("the MCP server {name:?} did not start: {cause}")]
-    Mcp { name: String, cause: ClientError },
+    Mcp {
+        /// The server's name.
+        name: String,
+        /// What went wrong.
+        cause: ClientError,
+    },
+    /// The model's client cannot be set up.
     #[error(transparent)]
     Model(#[from] SetupError),
+    /// A skill's file cannot be used.
     #[error(transparent)]
     Skill(#[from] SkillFileError),
+    /// The working directory cannot be used.
     #[error(transparent)]
     Workspace(#[from] FileError),
+    /// The agent loop cannot be built.
     #[error(transparent)]
     Build(#[from] BuildError),
+    /// A conversation cannot be read or saved.
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// Some other input or output failed.
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }

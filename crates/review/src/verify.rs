@@ -48,6 +48,7 @@ pub struct Verification {
 
 /// An earlier finding with its verdict.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Checked {
     /// Whether it still holds.
     pub verdict: Verdict,
@@ -60,6 +61,7 @@ pub struct Checked {
 /// Whether a finding still holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Verdict {
     /// The problem is gone.
     Fixed,

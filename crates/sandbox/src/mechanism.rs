@@ -52,6 +52,10 @@ impl Mechanism {
             }
             Placement::Sbx => Ok(Self::Sbx),
             Placement::Claude => claude::can_hold(policy).map(|()| Self::AgentsOwn),
+            other => Err(unsupported(
+                format!("the placement {other} needs a newer agentcore-sandbox"),
+                "update that crate",
+            )),
         };
         chosen.map_err(|refusal| refusal.for_profile(policy.profile()))
     }

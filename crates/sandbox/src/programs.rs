@@ -30,6 +30,7 @@ pub async fn try_programs(placement: Placement, host: &Environment) -> Result<()
         .into()),
         Placement::Sbx => crate::check_sbx(host).await,
         Placement::Claude => Ok(claude::try_programs(host, |_| false).await?),
-        Placement::Os | Placement::None => Ok(()),
+        // The others need no program. One that is newer than this crate is refused when a mechanism is chosen.
+        _ => Ok(()),
     }
 }

@@ -10,9 +10,22 @@
 //! # Ok(()) }
 //! ```
 //!
+//! A task is plain data until it starts:
+//!
+//! ```
+//! use agentcore_task::{Place, Task};
+//!
+//! let mut task = Task::new(".", "Upgrade serde.").worktree().check_with("cargo test");
+//! task.scope.allow_hosts.push("docs.rs".parse()?);
+//! assert_eq!(task.place, Place::Worktree);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
 //! [`Scope`] describes the defaults, and how to widen or narrow them.
 //! A task works [in place or in a worktree](Place), may have a [set-up and a check](Script), and reports the files
 //! that it changed.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "demo")]
 mod demo;

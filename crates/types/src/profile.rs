@@ -127,6 +127,7 @@ keywords! {
 keywords! {
     /// Where a session runs, and so what enforces its grants.
     #[derive(Default)]
+    #[non_exhaustive]
     pub enum Placement as "placement" {
         /// On this host, confined by its kernel.
         #[default]

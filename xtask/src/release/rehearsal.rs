@@ -57,7 +57,9 @@ pub(crate) fn rehearse(workspace: &Workspace, version: &Version) -> Result<()> {
     step("the command built from the packages", &|| rehearsal.install_from_packages());
     step("the command installed from git", &|| rehearsal.install_from_git());
     for case in features::cases(&rehearsal.packages) {
-        step(&case.label, &|| run(rehearsal.cargo("check", "packages").args(&case.flags)));
+        step(&case.label, &|| {
+            run(rehearsal.cargo("check", "packages").arg("--keep-going").args(&case.flags))
+        });
     }
     ensure!(failed.is_empty(), "the dry run failed:\n  {}", failed.join("\n  "));
 

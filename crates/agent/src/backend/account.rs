@@ -7,6 +7,7 @@ use agentcore_model::WireApi;
 
 /// What an agent's user may already have. Start from [`Account::NONE`].
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Account {
     /// The agent's directory of settings, from the user's home.
     pub directory: &'static str,
@@ -117,6 +118,7 @@ pub struct Renewal {
 
 /// How an agent is led to a login outside its home.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum LoginLookup {
     /// This variable names the directory. The agent takes a lock there before it refreshes.
     Variable(&'static str),

@@ -90,12 +90,14 @@ pub struct Status {
 /// Why a session refused something.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum SessionError {
+    /// The action needs an idle session.
     #[error("the session is running")]
     Busy,
+    /// The action needs a running session.
     #[error("the session is not running")]
     Idle,
+    /// The session could not be read or saved.
     #[error(transparent)]
     Store(#[from] StoreError),
 }

@@ -69,16 +69,25 @@ pub struct Claim {
 /// Why a store failed.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum StoreError {
+    /// The session's id is empty.
     #[error("a stored session needs an id")]
     EmptyId,
+    /// No session has this id.
     #[error("there is no session {0:?}")]
     NotFound(String),
+    /// The claim on this session is no longer valid.
     #[error("the session {0:?} has since been opened elsewhere or deleted")]
     Superseded(String),
+    /// The store is in another format.
     #[error("the store has format version {found}, and this program reads version {supported}")]
-    Version { found: i64, supported: i64 },
+    Version {
+        /// The store's version.
+        found: i64,
+        /// The version that this program reads.
+        supported: i64,
+    },
+    /// The storage underneath failed.
     #[error("the session store failed: {0}")]
     Backend(Arc<dyn std::error::Error + Send + Sync>),
 }

@@ -116,8 +116,6 @@ mod tests {
     const SECRET: &str = "sk-0123456789abcdef";
 
     proptest! {
-        #![proptest_config(harness::proptest_config())]
-
         #[test]
         fn a_secret_is_masked_wherever_a_block_ends(parts in prop::collection::vec("[a-z-]{0,40}", 1..6), room in 1..50usize) {
             let (masker, text, mut copy) = (Masker::new([SECRET.to_owned()]), parts.join(SECRET), Vec::new());

@@ -58,6 +58,7 @@ impl Contents {
 /// How far the archiving of a boot has come.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Status {
     /// The worker is running, or it crashed.
     Running,
