@@ -45,7 +45,7 @@ mod workplace;
 #[cfg(feature = "demo")]
 pub use demo::Demo;
 pub use error::Error;
-pub use past::{IfInterrupted, recover, undo};
+pub use past::{IfInterrupted, Recovered, recover, undo};
 pub use running::Running;
 pub use scope::Scope;
 pub use script::Script;

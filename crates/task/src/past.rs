@@ -1,8 +1,8 @@
 //! Tasks that have ended or died: undoing them, and recovering their work.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use agentcore_agent::store::{State, Store, StoreError};
+use agentcore_agent::store::{State, Store, StoreError, Unreadable};
 use agentcore_types::{Ending, Report};
 use agentcore_workspace::{self as workspace, Checkpoint, Settings};
 
@@ -49,23 +49,42 @@ pub fn undo(
     Ok(checkpoint.undo()?)
 }
 
-/// Imports the commits and commits the worktrees of the tasks under `dir` whose process died. Returns a report for
-/// each, which says where its work is now. It blocks.
-pub fn recover(store: &Store, dir: &std::path::Path, git: &Settings) -> Result<Vec<Report>, Error> {
-    let mut reports = Vec::new();
+/// What [`recover`] did.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Recovered {
+    /// One for each task, which says where its work is now.
+    pub reports: Vec<Report>,
+    /// The sessions that were left as they are, of whichever project.
+    pub unreadable: Vec<Unreadable>,
+}
+
+/// Imports the commits and commits the worktrees of the tasks under `dir` whose process died. It blocks.
+pub fn recover(store: &Store, dir: &Path, git: &Settings) -> Result<Recovered, Error> {
+    let mut recovered = Recovered::default();
     for id in store.ids()? {
-        let directory = store.sessions_dir().join(id);
-        let record = if record::is_kept(&directory) { Record::load(&directory)? } else { None };
-        let Some(record) = record.filter(|record| !record.settled && record.dir.starts_with(dir))
-        else {
-            continue;
-        };
-        match settle(store, record, git) {
-            Err(Error::Agent(agentcore_agent::Error::Store(StoreError::InUse(_)))) => {}
-            settled => reports.push(settled?),
+        match unsettled(store, &id, dir) {
+            Ok(None) => {}
+            Ok(Some(record)) => match settle(store, record, git) {
+                Err(Error::Agent(agentcore_agent::Error::Store(StoreError::InUse(_)))) => {}
+                settled => recovered.reports.push(settled?),
+            },
+            Err(Error::Agent(agentcore_agent::Error::Store(error))) => {
+                recovered.unreadable.push(Unreadable { id, error });
+            }
+            Err(error) => return Err(error),
         }
     }
-    Ok(reports)
+    Ok(recovered)
+}
+
+/// The record of the session's task, if that is under `dir`, has work to put in place, and can be read whole.
+fn unsettled(store: &Store, id: &str, dir: &Path) -> Result<Option<Record>, Error> {
+    let directory = store.sessions_dir().join(id);
+    let record = if record::is_kept(&directory) { Record::load(&directory)? } else { None };
+    let record = record.filter(|record| !record.settled && record.dir.starts_with(dir));
+    record.as_ref().map(|record| store.open(&record.session)?.state()).transpose()?;
+    Ok(record)
 }
 
 /// The record of an earlier task, once its work is where it belongs.

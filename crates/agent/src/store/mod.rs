@@ -35,7 +35,7 @@ pub use error::StoreError;
 pub(crate) use files::{create_private_dir, create_private_file, remove_tree, tidy, write_json};
 pub use record::{RECORD_VERSION, Record, SpendSoFar};
 pub use stored::{Held, State, StoredSession};
-pub use upkeep::{Pruned, Pruning};
+pub use upkeep::{Pruned, Pruning, Sessions, Unreadable};
 
 /// The name of a file that keeps [`Store::prune`] from removing the session directory that it is in. Its text is why.
 pub const KEEP: &str = "keep";

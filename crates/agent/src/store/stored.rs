@@ -116,7 +116,8 @@ impl StoredSession {
         if !is_held && let Some(report) = read_json(&self.path.join(RESULT))? {
             return Ok(State::Finished(report));
         }
-        let spend = read_json(&self.path.join(SPEND))?.unwrap_or_default();
+        let unknown = SpendSoFar { cost_usd: None, ..SpendSoFar::default() };
+        let spend = read_json(&self.path.join(SPEND)).map_or(unknown, Option::unwrap_or_default);
         Ok(if is_held {
             State::Running(spend)
         } else {

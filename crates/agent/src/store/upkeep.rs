@@ -1,6 +1,7 @@
 //! Stopping sessions from outside, accounting for interrupted ones, and removing old ones.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::fs::File;
 use std::io::Write;
 use std::time::{Duration, SystemTime};
@@ -24,13 +25,40 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 /// A directory is locked a moment after it is made, so a younger one may not be abandoned.
 const LOCKING_TIME: Duration = Duration::from_secs(60);
 
+/// All that [`Store::sessions`] found.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Sessions {
+    /// Oldest first.
+    pub readable: Vec<StoredSession>,
+    /// The others.
+    pub unreadable: Vec<Unreadable>,
+}
+
+/// A session that was passed over, because its records are damaged or of a later release.
+#[derive(Debug)]
+pub struct Unreadable {
+    /// Its id.
+    pub id: String,
+    /// What is wrong.
+    pub error: StoreError,
+}
+
+impl fmt::Display for Unreadable {
+    /// The cause and the remedy.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.error)?;
+        self.error.remedy().iter().try_for_each(|remedy| write!(f, "; {remedy}"))
+    }
+}
+
 /// What [`Store::prune`] did, or would do.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Pruned {
     /// The ids of the sessions removed.
     pub removed: Vec<String>,
-    /// The sessions that are old enough but stay, each with the reason.
+    /// The sessions that stay although they are old enough or cannot be read, each with the reason.
     pub kept: Vec<(String, String)>,
 }
 
@@ -102,29 +130,40 @@ fn own_entry(report: &Report) -> Entry {
 }
 
 impl Store {
-    /// Every session that has begun, oldest first. One that is removed meanwhile is left out.
-    pub fn sessions(&self) -> Result<Vec<StoredSession>, StoreError> {
-        let opened =
-            self.ids()?.into_iter().map(|id| StoredSession::open(self.sessions_dir().join(id)));
-        let mut sessions = opened
-            .filter(|session| !matches!(session, Err(StoreError::Unknown(_))))
-            .collect::<Result<Vec<_>, _>>()?;
-        sessions.sort_by_key(|session| session.record().started_at);
-        Ok(sessions)
+    /// Every session that has begun. One that is removed meanwhile is left out.
+    pub fn sessions(&self) -> Result<Sessions, StoreError> {
+        let mut all = Sessions::default();
+        for id in self.ids()? {
+            match StoredSession::open(self.sessions_dir().join(&id)) {
+                Ok(session) => all.readable.push(session),
+                Err(StoreError::Unknown(_)) => {}
+                Err(error) => all.unreadable.push(Unreadable { id, error }),
+            }
+        }
+        all.readable.sort_by_key(|session| session.record().started_at);
+        Ok(all)
     }
 
     /// Enters into the ledger what interrupted sessions had spent, and those that ended on a full disk. Doing
-    /// it again changes nothing.
-    pub fn account_for_interrupted(&self) -> Result<(), StoreError> {
-        let dirs = self.ids()?.into_iter().map(|id| self.sessions_dir().join(id));
-        for dir in dirs.filter(|dir| !dir.join(RESULT).exists() || dir.join(UNENTERED).exists()) {
-            if let Some(entry) = StoredSession::open(&dir)?.late_entry()? {
-                self.ledger().append(&entry)?;
-                // One that stays only has the ledger searched again.
-                let _ = std::fs::remove_file(dir.join(UNENTERED));
+    /// it again changes nothing. Gives those of them that cannot be read, whose spend the ledger may lack.
+    pub fn account_for_interrupted(&self) -> Result<Vec<Unreadable>, StoreError> {
+        let mut unreadable = Vec::new();
+        for id in self.ids()? {
+            let dir = self.sessions_dir().join(&id);
+            if dir.join(RESULT).exists() && !dir.join(UNENTERED).exists() {
+                continue;
+            }
+            match StoredSession::open(&dir).and_then(|session| session.late_entry()) {
+                Ok(Some(entry)) => {
+                    self.ledger().append(&entry)?;
+                    // One that stays only has the ledger searched again.
+                    let _ = std::fs::remove_file(dir.join(UNENTERED));
+                }
+                Ok(None) | Err(StoreError::Unknown(_)) => {}
+                Err(error) => unreadable.push(Unreadable { id, error }),
             }
         }
-        Ok(())
+        Ok(unreadable)
     }
 
     /// Stops the processes of sessions whose supervisor has died, and gives those sessions' ids.
@@ -146,19 +185,25 @@ impl Store {
     /// Removes the sessions that began before `cutoff`, and the unpacked agents that only they used. The ledger
     /// keeps their spend.
     ///
-    /// It spares one that runs, one that holds the conversation of a session that stays, and one with a [`KEEP`] file.
+    /// It spares one that runs, one that holds the conversation of a session that stays, one with a [`KEEP`] file,
+    /// and one that cannot be read.
     pub fn prune(&self, cutoff: Timestamp, pruning: Pruning) -> Result<Pruned, StoreError> {
         let (mut pruned, mut homes_in_use) = (Pruned::default(), BTreeSet::new());
+        let mut unaccounted = Vec::new();
         if pruning == Pruning::Remove {
-            self.account_for_interrupted()?;
+            unaccounted = self.account_for_interrupted()?;
             self.remove_abandoned()?;
         }
+        let Sessions { readable, unreadable } = self.sessions()?;
+        let passed_over = unaccounted.into_iter().chain(unreadable);
+        let passed_over =
+            BTreeMap::from_iter(passed_over.map(|it| (it.id.clone(), it.to_string())));
         let mut oldest_kept = cutoff;
         // Newest first, so that a session is judged after all that resumed it.
-        for session in self.sessions()?.into_iter().rev() {
+        for session in readable.into_iter().rev() {
             let record = session.record();
             let reason = match std::fs::read_to_string(session.path().join(KEEP)) {
-                _ if record.started_at >= cutoff => None,
+                _ if record.started_at >= cutoff || passed_over.contains_key(&record.id) => None,
                 Ok(reason) => Some(reason.trim().to_owned()),
                 Err(_) if stored::is_held(session.path())? => Some("it is running".to_owned()),
                 Err(_) if agentcore_sandbox::has_sbx_record(session.path()) => {
@@ -182,6 +227,7 @@ impl Store {
             homes_in_use.insert(record.home.clone());
             pruned.kept.extend(reason.map(|reason| (record.id.clone(), reason)));
         }
+        pruned.kept.extend(passed_over);
         if pruning == Pruning::Remove {
             Unpacked::prune(self, oldest_kept.min(Timestamp::now()))?;
         }

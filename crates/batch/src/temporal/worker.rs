@@ -109,6 +109,6 @@ impl Worker {
         (task.request.workdir, task.request.prompt) = (empty.path().to_owned(), "Any task.".into());
         Box::pin(task.check(runner)).await?;
         let store = runner.store().clone();
-        Ok(blocking(move || store.account_for_interrupted()).await?)
+        Ok(blocking(move || store.account_for_interrupted().map(drop)).await?)
     }
 }

@@ -13,7 +13,7 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use crate::failure::Outcome;
-use crate::render::{self, table};
+use crate::render::{self, table, text};
 
 #[derive(Debug, Args)]
 pub(crate) struct Cost {
@@ -60,7 +60,10 @@ impl Cost {
             Grouping::Profile => ("profile", GroupBy::Role),
             Grouping::Work => ("work", GroupBy::Work),
         };
-        runner.store().account_for_interrupted()?;
+        for session in runner.store().account_for_interrupted()? {
+            let notice = format!("the spend of {} may be missing: {session}", session.id);
+            render::tell(&text::inert(&notice));
+        }
         let sums = runner
             .store()
             .ledger()

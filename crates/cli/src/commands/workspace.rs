@@ -191,7 +191,11 @@ impl Workspace {
                 out.print(&released, [whereabouts(&released)])?;
             }
             Action::Prune => {
-                let recovered = task::recover(runner.store(), repo.root(), &git)?;
+                let task::Recovered { reports: recovered, unreadable, .. } =
+                    task::recover(runner.store(), repo.root(), &git)?;
+                for session in unreadable {
+                    render::tell(&inert(&format!("skipped {}: {session}", session.id)));
+                }
                 let released = worktrees.prune()?;
                 let lines = recovered.iter().flat_map(|report| {
                     let branch = report

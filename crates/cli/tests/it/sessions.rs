@@ -8,6 +8,7 @@ use harness::isolated;
 use serde_json::json;
 
 use crate::command::{agentcore, command};
+use crate::project::{crash, fake, repository, run};
 
 /// Starts `run`, and returns once its agent has announced itself.
 pub(crate) fn start(rig: &Rig, flags: &[&str]) -> Child {
@@ -117,12 +118,30 @@ fn the_stored_sample_opens() {
 }
 
 #[test]
-fn a_damaged_record_is_named_with_the_way_out() {
+fn a_damaged_session_is_named_and_stops_nothing_else() {
     isolated(|| {
-        let rig = Rig::new("claude");
-        rig.write(rig.root().join("state/sessions/20270101-000000-a-1/session.json"), "");
-        let said = agentcore(&rig, &["cost"]).exits(2).stderr;
-        assert!(said.contains("a-1/session.json") && said.contains("is damaged"), "{said}");
+        let rig = repository(fake());
+        let sound = run(&rig, "true", &[]).exits(0).report();
+        crash(&rig, "echo work > new", &["--worktree"]);
+        let store = rig.runner().store().clone();
+        let damaged = store.open("last").unwrap();
+        std::fs::write(damaged.path().join("session.json"), "").unwrap();
+
+        let lines = [
+            &["cost"][..],
+            &["sessions"],
+            &["workspace", "prune"],
+            &["sessions", "prune", "--all"],
+        ];
+        let [cost, listed, _, pruned] = lines.map(|line| {
+            let ran = agentcore(&rig, line).exits(0);
+            let said = ran.stderr + &ran.stdout;
+            assert!(said.contains(&format!("{}/session.json", damaged.record().id)), "{said}");
+            said
+        });
+        assert!(cost.contains("is damaged") && cost.contains("total       1 "), "{cost}");
+        assert!(listed.contains(sound["id"].as_str().unwrap()), "{listed}");
+        assert!(pruned.ends_with("removed 1 session\n") && damaged.path().exists(), "{pruned}");
     });
 }
 
