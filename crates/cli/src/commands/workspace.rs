@@ -197,6 +197,7 @@ impl Workspace {
                     render::tell(&inert(&format!("skipped {}: {session}", session.id)));
                 }
                 let released = worktrees.prune()?;
+                let kept = Vec::from_iter(worktrees.kept().iter().map(|dir| work::path(dir)));
                 let lines = recovered.iter().flat_map(|report| {
                     let branch = report
                         .branch
@@ -206,8 +207,13 @@ impl Workspace {
                         .into_iter()
                         .chain(report.notices.clone())
                 });
-                let both = serde_json::json!({ "recovered": recovered, "released": released });
-                out.print(&both, lines.chain(released.iter().map(whereabouts)))?;
+                let all = serde_json::json!({ "recovered": recovered, "released": released, "kept": kept });
+                let kept = kept.iter().map(|dir| {
+                    format!(
+                        "kept {dir}: no commit has its files; remove it when you are done with them"
+                    )
+                });
+                out.print(&all, lines.chain(released.iter().map(whereabouts)).chain(kept))?;
             }
             Action::Replay(replay) => return replay.run(&worktrees, out),
             Action::Sign(sign) => sign.run(&repo, out)?,

@@ -77,3 +77,20 @@ fn a_replay_stops_at_a_conflict_and_its_result_is_signed() {
         );
     });
 }
+
+#[test]
+fn pruning_names_work_that_was_moved_aside_until_it_is_taken_away() {
+    isolated(|| {
+        let rig = repository(fake());
+        let dir = workspace(&rig, &["new", "w"], 0);
+        git(&rig, &["init", "-q", &format!("{dir}/own")]);
+        workspace(&rig, &["release", "w"], 0);
+        let pruned = agentcore(&rig, &["workspace", "prune", "--json"]).exits(0).report();
+        let kept = std::path::Path::new(pruned["kept"][0].as_str().unwrap());
+        std::fs::rename(kept.join("own"), rig.root().join("rescued")).unwrap();
+        assert!(workspace(&rig, &["prune"], 0).contains(kept.to_str().unwrap()));
+
+        std::fs::remove_dir_all(kept).and_then(|()| std::fs::create_dir(kept)).unwrap();
+        assert_eq!((workspace(&rig, &["prune"], 0).as_str(), kept.exists()), ("", false));
+    });
+}

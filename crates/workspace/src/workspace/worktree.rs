@@ -213,7 +213,7 @@ impl Worktree {
     }
 
     fn keep_directory(&self) -> Result<PathBuf> {
-        let all = self.provider.home.join("kept");
+        let all = self.provider.kept_dir();
         disk::private_dir(&all)?;
         let unique = tempfile::Builder::new()
             .prefix(&format!("{}-", self.registered_as))

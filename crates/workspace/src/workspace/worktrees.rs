@@ -1,5 +1,6 @@
 //! The provider of git worktrees and jj workspaces.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -145,6 +146,30 @@ impl Worktrees {
             carried_edits: start != base,
             temporary: request.temporary,
         })
+    }
+
+    /// The directories that releases [moved aside](Released::kept). They have work that no commit holds, so only
+    /// those that the user has emptied or taken away are cleared up.
+    pub fn kept(&self) -> Vec<PathBuf> {
+        let children = |dir: &Path| {
+            let entries = dir.read_dir().into_iter().flatten().flatten();
+            Vec::from_iter(entries.map(|entry| entry.path()))
+        };
+        let mut kept = Vec::new();
+        for holder in children(&self.kept_dir()) {
+            kept.extend(children(&holder).into_iter().filter(|dir| fs::remove_dir(dir).is_err()));
+            // A release makes this a moment before it moves a directory in.
+            let changed = holder.metadata().and_then(|found| found.modified()).ok();
+            if changed.is_some_and(|time| time.elapsed().is_ok_and(|age| age.as_secs() > 60)) {
+                let _ = fs::remove_dir(&holder);
+            }
+        }
+        kept.sort();
+        kept
+    }
+
+    pub(super) fn kept_dir(&self) -> PathBuf {
+        self.home.join("kept")
     }
 }
 
