@@ -47,8 +47,8 @@ fn main() {
 
 fn soak_in_isolation(options: Options) {
     let time_limit = Duration::from_secs(300 + options.sessions as u64);
-    // The ledger grows with the sessions; their directories are removed once they are judged.
-    let mebibytes = 4 + options.at_once.get() / 8 + options.sessions / 2000;
+    // Room for the sessions that run, and for those that met a full disk, which are kept to the end.
+    let mebibytes = 4 + options.at_once.get() / 8 + options.sessions / 40;
     Isolation::new().small_disk(mebibytes).timeout(time_limit).run(|| {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         // Spare threads would otherwise be counted for ten seconds more.

@@ -12,6 +12,7 @@ use super::{CONVERSATION, HOME, RECORD, State, StoreError, StoredSession, TOTALS
 use crate::backend::Spent;
 
 const MAX_NAME_CHARS: usize = 40;
+const REMOVAL_TRIES: usize = 16;
 /// The length of `YYYYMMDD-HHMMSS`, with which every id begins.
 pub(super) const TIME_LENGTH: usize = 15;
 
@@ -63,7 +64,8 @@ impl SessionDir {
 impl Drop for SessionDir {
     fn drop(&mut self) {
         if !agentcore_sandbox::has_sbx_record(&self.path) && !self.path.join(RECORD).exists() {
-            let _ = remove_tree(&self.path);
+            // An agent whose start failed or was abandoned may write to its home until it has been killed.
+            let _ = (0..REMOVAL_TRIES).find(|_| remove_tree(&self.path).is_ok());
         }
         // A child that another thread has forked may share the descriptor for a moment, so closing is not enough.
         let _ = self.lock.unlock();
