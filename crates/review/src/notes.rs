@@ -114,6 +114,9 @@ impl Notes {
         let (mut dismissals, mut rules, mut in_rules) = (Vec::new(), Vec::new(), false);
         for (index, line) in lines.iter().map(|line| line.trim()).enumerate() {
             if is_marker(line, BEGIN) || is_marker(line, END) {
+                if !in_rules && is_marker(line, END) {
+                    return Err(Error::corrupt(path, format!("the line {BEGIN} is missing")));
+                }
                 in_rules = is_marker(line, BEGIN);
             } else if in_rules && line.starts_with(['-', '*']) {
                 let expected = "[scope] [angle] [category] drop|downrank: text";

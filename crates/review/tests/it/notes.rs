@@ -66,3 +66,11 @@ fn rules_are_found_however_their_markers_and_lines_were_typed() {
         assert_eq!(notes.rules().map(|rule| rule.action).collect::<Vec<_>>(), [RuleAction::Drop]);
     }
 }
+
+#[test]
+fn rules_without_their_first_marker_are_not_taken_for_dismissals() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("notes.md");
+    fs::write(&path, "<!-- rule -->\n- [*] [*] [style] drop\n<!-- end rules -->\n").unwrap();
+    assert!(Notes::open(&path).unwrap_err().to_string().contains("<!-- rules --> is missing"));
+}
