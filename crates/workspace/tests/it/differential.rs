@@ -172,9 +172,10 @@ pub(crate) enum Agreed {
 pub(crate) fn replay_beside_git(scratch: &Scratch) -> Result<Agreed, String> {
     let real = scratch.root.join("real");
     scratch.sh("git worktree add -qd ../real main");
-    let said = sh(&real, "git cherry-pick --keep-redundant-commits base..topic 2>&1 || :");
     let state = scratch.open().replay().unwrap().start(&request()).unwrap();
+    // First, since git itself can write a malformed tree in a tangled merge.
     scratch.assert_sound();
+    let said = sh(&real, "git cherry-pick --keep-redundant-commits base..topic 2>&1 || :");
     if said.contains("merge-ort.c") && ["Assertion", "BUG:"].iter().any(|it| said.contains(it)) {
         return Ok(Agreed::GitCrashed);
     }
