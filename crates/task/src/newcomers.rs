@@ -2,6 +2,8 @@
 //!
 //! A `.git` says which objects the next session is shown, and which `.env` files are no secret.
 
+pub(crate) mod watch;
+
 use std::fs::{self, File};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -12,7 +14,7 @@ use agentcore_workspace::{self as workspace, Repo, Settings};
 
 use crate::Error;
 
-const METADATA: [&str; 2] = [".git", ".jj"];
+pub(crate) const METADATA: [&str; 2] = [".git", ".jj"];
 
 /// An empty file in the store for each `.git` or `.jj` that a session was free to create.
 #[derive(Debug, Clone)]
@@ -21,6 +23,10 @@ pub(crate) struct Newcomers(PathBuf);
 impl Newcomers {
     pub(crate) fn of(store: &Store) -> Self {
         Self(store.root().join("unversioned"))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
     }
 
     /// Checks `dir`, and notes the metadata that it lacks. It comes before the session, so that a crash cannot skip it.
@@ -40,6 +46,7 @@ impl Newcomers {
 
     /// Refuses `dir` if its repository is a newcomer that leads to another's files.
     pub(crate) fn check(&self, dir: &Path) -> Result<(), Error> {
+        watch::catch_up(self, dir)?;
         let Some(repo) = Repo::find(dir, &Settings::isolated())? else { return Ok(()) };
         let is_bare = METADATA.iter().all(|name| !repo.root().join(name).exists());
         for name in METADATA {
@@ -76,7 +83,7 @@ impl Newcomers {
     }
 
     /// It is named for the directory itself, which may be moved, and whose path another may get.
-    fn marker(&self, metadata: &Path) -> Option<PathBuf> {
+    pub(crate) fn marker(&self, metadata: &Path) -> Option<PathBuf> {
         let dir = metadata.parent()?.metadata().ok()?;
         let born = dir.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         let (born, name) = (born.unwrap_or_default().as_nanos(), metadata.file_name()?.display());

@@ -143,7 +143,7 @@ pub(crate) fn let_go(directory: &Path) {
 }
 
 /// A path as text where it is UTF-8, and as bytes otherwise.
-mod any_path {
+pub(crate) mod any_path {
     use super::*;
 
     #[derive(Serialize, Deserialize)]
@@ -153,11 +153,11 @@ mod any_path {
         Bytes(OsString),
     }
 
-    pub(super) fn serialize<S: serde::Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+    pub(crate) fn serialize<S: serde::Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
         OsString::from(path).into_string().map_or_else(Stored::Bytes, Stored::Text).serialize(to)
     }
 
-    pub(super) fn deserialize<'de, D: serde::Deserializer<'de>>(
+    pub(crate) fn deserialize<'de, D: serde::Deserializer<'de>>(
         from: D,
     ) -> Result<PathBuf, D::Error> {
         Ok(match Stored::deserialize(from)? {

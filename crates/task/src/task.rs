@@ -1,9 +1,11 @@
 //! One prompt in one project.
 
+pub(crate) mod exec;
+
 use std::path::PathBuf;
 use std::time::Instant;
 
-use agentcore_agent::{Exec, Execution, Explanation, Request, Runner};
+use agentcore_agent::{Explanation, Request, Runner};
 use agentcore_grants::Grants;
 use agentcore_types::{Profile, Report, Usd};
 use agentcore_workspace::{Identity, Repo, Settings};
@@ -216,31 +218,6 @@ impl Granted {
         request.grants = self.variables.keys().fold(self.grants, Grants::env);
         (request.workdir, request.env) = (self.dir, self.variables);
         request
-    }
-}
-
-impl Scope {
-    /// Starts any command under this scope, as an agent's shell would run it. The grants of `exec` are added.
-    pub async fn exec(&self, runner: &Runner, mut exec: Exec) -> Result<Execution, Error> {
-        if self.vcs == Some(agentcore_types::VcsLevel::Write)
-            && exec.placement != agentcore_types::Placement::None
-        {
-            return Err(Error::CommitsWouldBeLost);
-        }
-        let (scope, granter) = (self.clone(), runner.clone());
-        let exec = blocking(move || {
-            let dir = scope.checked_dir(&exec.workdir, granter.host())?;
-            let directory = granter.store().create("exec")?;
-            Newcomers::of(granter.store()).admit(&dir)?;
-            let site = Site::new(&dir, &granter, exec.placement, directory.path());
-            let mut granted = scope.grant(exec.grants, &site)?;
-            granted.variables.append(&mut exec.env);
-            (exec.workdir, exec.grants, exec.env) =
-                (granted.dir, granted.grants, granted.variables);
-            exec.directory = Some(directory);
-            Ok::<_, Error>(exec)
-        });
-        Ok(runner.exec(exec.await?).await?)
     }
 }
 

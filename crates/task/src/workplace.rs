@@ -12,6 +12,7 @@ use agentcore_workspace::{
 };
 
 use crate::newcomers::Newcomers;
+use crate::newcomers::watch::Watch;
 use crate::record::{self, Hold, Record};
 use crate::scope::{Granted, Site, VIEW};
 use crate::{Error, Place, Scope, Task, past};
@@ -41,8 +42,8 @@ pub(crate) struct Workplace {
 struct Before {
     /// The working directory, and the VCS metadata in it.
     metadata: Option<(PathBuf, Vec<PathBuf>)>,
-    /// Where to note the repositories that appear, unless they go with a worktree.
-    newcomers: Option<Newcomers>,
+    /// For the repositories that appear, unless they go with a worktree.
+    watch: Option<Watch>,
     checkpoint: Option<Checkpoint>,
     is_read_only: bool,
     notices: Vec<String>,
@@ -109,7 +110,10 @@ impl Workplace {
         }
 
         place.before.metadata = Some((granted.dir.clone(), granted.metadata.clone()));
-        place.before.newcomers = place.workspace.is_none().then(|| Newcomers::of(runner.store()));
+        if place.workspace.is_none() {
+            let newcomers = Newcomers::of(runner.store());
+            place.before.watch = Some(Watch::open(newcomers, &granted.dir, &granted.metadata)?);
+        }
         place.before.is_read_only =
             scope.read_only && scope.write.is_empty() && request.grants == Default::default();
         if task.checkpoint && place.workspace.is_none() && !place.before.is_read_only {
@@ -194,10 +198,11 @@ impl Workplace {
     pub(crate) fn settle(mut self, report: &mut Report) {
         report.notices.append(&mut self.before.notices);
         if let Some((dir, known)) = &self.before.metadata {
-            let now = Scan::of(dir).unwrap_or_default();
-            let new = now.vcs_metadata().iter().filter(|path| known.binary_search(path).is_err());
-            if let Some(newcomers) = &self.before.newcomers
-                && let Err(error) = new.clone().try_for_each(|path| newcomers.note(path))
+            let now = Scan::of(dir).ok();
+            let found = now.iter().flat_map(Scan::vcs_metadata);
+            let new = found.filter(|path| known.binary_search(path).is_err());
+            if let (Some(watch), Some(now)) = (self.before.watch.take(), &now)
+                && let Err(error) = watch.close(now.vcs_metadata())
             {
                 report.notices.push(format!("a new repository could not be noted: {error}"));
             }

@@ -53,8 +53,8 @@ impl Exec {
         let mut execution = self.grants.added_to(entry.grants).exec(&runner, exec).await?;
         loop {
             tokio::select! {
-                _ = execution.process.wait() => break,
-                signal = signals.next() => execution.signal(signal),
+                _ = execution.command.process.wait() => break,
+                signal = signals.next() => execution.command.signal(signal),
             }
         }
         let executed = execution.finish().await?;

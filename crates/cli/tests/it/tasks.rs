@@ -262,6 +262,27 @@ fn a_planted_repository_that_leads_to_another_is_refused() {
 }
 
 #[test]
+fn a_repository_planted_below_by_a_command_or_a_killed_run_is_remembered() {
+    isolated(|| {
+        let rig = fake();
+        git(&rig, &["init", "-q", "../other"]);
+        let pointer = format!("gitdir: {}", rig.root().join("other/.git").display());
+        let plant = |dir: &str| format!("mkdir -p {dir}; echo {pointer} >{dir}/.git");
+        rig.write("before/.git", &pointer);
+        agentcore(&rig, &["exec", "--", "sh", "-c", &plant("by/exec")]).exits(0);
+        rig.write("between/.git", &pointer);
+        crash(&rig, &plant("by/run"), &[]);
+        for dir in ["by/exec", "by/run"] {
+            let refusal = run(&rig, "true", &["-C", dir]).exits(2).stderr;
+            assert!(refusal.contains("leads outside itself"), "{dir}: {refusal}");
+        }
+        for own in ["before", "between"] {
+            run(&rig, "true", &["-C", own]).exits(0);
+        }
+    });
+}
+
+#[test]
 fn a_session_cannot_unhide_a_secret_by_adding_it_to_a_repository_of_its_own() {
     isolated(|| {
         let rig = fake();
