@@ -50,6 +50,7 @@ pub use running::Running;
 pub use scope::Scope;
 pub use script::Script;
 pub use skills::{Refresh, SkillCache};
+pub use task::exec::Execution;
 pub use task::{Place, Task};
 pub use toolchains::{InvalidRegistry, Registry, Toolchains};
 pub use workplace::worktrees;
