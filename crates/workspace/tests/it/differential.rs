@@ -164,7 +164,7 @@ fn joined(paths: &[std::path::PathBuf]) -> String {
 pub(crate) enum Agreed {
     Clean,
     Conflicted,
-    /// Git 2.47 fails an assertion of its own on some renames, and so gives nothing to compare with.
+    /// Git 2.47 breaks down on some tangled renames, and so gives nothing to compare with.
     GitCrashed,
 }
 
@@ -176,7 +176,8 @@ pub(crate) fn replay_beside_git(scratch: &Scratch) -> Result<Agreed, String> {
     // First, since git itself can write a malformed tree in a tangled merge.
     scratch.assert_sound();
     let said = sh(&real, "git cherry-pick --keep-redundant-commits base..topic 2>&1 || :");
-    if said.contains("merge-ort.c") && ["Assertion", "BUG:"].iter().any(|it| said.contains(it)) {
+    let crashes = ["git: merge-ort.c", "BUG: merge-ort.c", "cache entry has null sha1"];
+    if crashes.iter().any(|words| said.contains(words)) {
         return Ok(Agreed::GitCrashed);
     }
     // A file that must make room for another gets a suffix, which each of us spells in its own way.

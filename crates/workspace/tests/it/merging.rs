@@ -85,7 +85,7 @@ fn rearrange(rng: &mut Rng, tree: &mut Tree) {
 
 #[test]
 fn crowded_trees_merge_as_in_git() {
-    assert_replays_agree(seeds(60, &[330, 643, 1081, 1267]), |mut rng| {
+    assert_replays_agree(seeds(60, &[330, 643, 1081, 1267, 2593]), |mut rng| {
         let mut base = Tree::new();
         (0..12).for_each(|_| put(&mut base, path(&mut rng), item(&mut rng)));
         history(base, [2, 2], |tree| (0..rng.u8(1..4)).for_each(|_| rearrange(&mut rng, tree)))
