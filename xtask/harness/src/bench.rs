@@ -130,8 +130,10 @@ impl<'a, M: Measure> Comparison<'a, M> {
     }
 
     /// Warms everyone up once, measures `rounds` interleaved rounds, and prints a row for each peer.
+    /// With `--scale`, the rounds are fewer by that factor, down to one.
     pub fn run(mut self, rounds: usize) -> Vec<Row> {
         assert!(rounds > 0 && !self.peers.is_empty(), "a comparison needs a round and a peer");
+        let rounds = rounds.div_ceil(self.bench.scale);
         for runner in &mut self.runners {
             runner();
         }
