@@ -29,6 +29,7 @@
 
 #[cfg(feature = "demo")]
 mod demo;
+mod downloads;
 mod error;
 mod newcomers;
 mod past;
@@ -44,6 +45,7 @@ mod workplace;
 
 #[cfg(feature = "demo")]
 pub use demo::Demo;
+pub use downloads::prune_caches;
 pub use error::Error;
 pub use past::{IfInterrupted, Recovered, recover, undo};
 pub use running::Running;

@@ -44,7 +44,7 @@ pub struct Scope {
     pub tools: Vec<String>,
     /// Hosts to reach.
     pub allow_hosts: Vec<HostRule>,
-    /// Package registries to reach, each with its client set up and a cache that belongs to the project.
+    /// Package registries to reach, each with its client set up and a cache that belongs to the task.
     pub allow_registries: Vec<Registry>,
     /// Ports of the host's loopback that appear on the session's.
     pub host_ports: Vec<u16>,
@@ -93,10 +93,6 @@ pub(crate) struct Site<'a> {
     /// The repository that `dir` is in, where that is known without asking the directory.
     pub(crate) repo: Option<&'a Repo>,
     pub(crate) identity: Option<&'a Identity>,
-    /// The user's own directory, of which `dir` may be a copy.
-    pub(crate) project: &'a Path,
-    /// Where the projects' caches are kept.
-    pub(crate) state: &'a Path,
     /// The registries that only scripts reach. The session has their caches, to build on what was fetched.
     pub(crate) fetched_from: &'a [Registry],
     pub(crate) newcomers: Newcomers,
@@ -117,8 +113,6 @@ impl<'a> Site<'a> {
             view: scratch,
             repo: None,
             identity: None,
-            project: dir,
-            state: runner.store().root(),
             fetched_from: &[],
             newcomers: Newcomers::of(runner.store()),
         }
@@ -183,7 +177,7 @@ impl Scope {
                 .map_err(Error::at(site.scratch))?;
         }
         if matches!(site.placement, Placement::Os | Placement::Container) {
-            grants = cached.cache(grants, (site.state, site.project), site.host, site.scratch)?;
+            grants = cached.cache(grants, site.host, site.scratch)?;
         }
         grants =
             Registries::resolve(&self.allow_registries, site.host)?.open(grants, &mut variables);

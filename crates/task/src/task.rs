@@ -115,7 +115,6 @@ impl Task {
                 }
             }
             let site = Site::new(&dir, &planner, self.request.profile.placement, scratch.path());
-            let site = Site { state: scratch.path(), ..site };
             let granted = self.scope.grant(self.request.grants.clone(), &site)?;
             Ok::<_, Error>((granted.into_request(self.request), self.check, scratch))
         });
@@ -135,11 +134,12 @@ impl Task {
             let directory = opener.store().create(name)?;
             Newcomers::of(opener.store()).admit(&self.origin(&opener)?.0)?;
             let (place, granted) = Workplace::open(&self, &opener, &directory)?;
+            let seed = place.seed(&opener, &self);
             Ok::<_, Error>((
                 directory,
                 place,
                 granted.into_request(self.request),
-                self.setup,
+                self.setup.map(|script| (script, seed)),
                 self.check,
             ))
         });
@@ -147,7 +147,7 @@ impl Task {
         if check.is_some() {
             repair::check_tape(&request, runner).await?;
         }
-        if let Some(setup) = setup {
+        if let Some((setup, seed)) = setup {
             // A session that would be refused is refused before a long set-up.
             runner.check(request.again()).await?;
             let home = match &request.resume {
@@ -155,10 +155,18 @@ impl Task {
                 None => directory.home()?,
             };
             let log = directory.path().join("setup.log");
+            if let Some(seed) = seed.clone() {
+                blocking(move || seed.sow()).await?;
+            }
             let ran =
                 Box::pin(setup.confine(&request, runner.host()).run(runner, home, &log)).await?;
             if let Some(failure) = ran.check.failure {
                 return Err(Error::Setup { failure, output: ran.check.output, denied: ran.denied });
+            }
+            if let Some(seed) = seed
+                && let Err(error) = blocking(move || seed.keep()).await
+            {
+                tracing::warn!(%error, "the set-up's downloads are not kept");
             }
         }
         let check = check.map(|script| (script, request.again()));

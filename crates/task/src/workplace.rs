@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use agentcore_agent::store::{SessionDir, Store};
+use agentcore_agent::store::{self, SessionDir, Store};
 use agentcore_agent::{Request, Runner};
 use agentcore_grants::Scan;
-use agentcore_types::{Branch, Ending, Report, VcsLevel};
+use agentcore_types::{Branch, Ending, Profile, Report, VcsLevel};
 use agentcore_workspace::{
     self as workspace, Acquire, Checkpoint, Identity, Leftovers, Provider, Released, Repo,
     Settings, Workspace, Worktrees,
 };
 
+use crate::downloads::{CACHE, Seed};
 use crate::newcomers::Newcomers;
 use crate::newcomers::watch::Watch;
 use crate::record::{self, Hold, Record};
@@ -97,7 +98,6 @@ impl Workplace {
         let fetched_from: Vec<_> =
             scripts.flat_map(|it| it.extra.allow_registries.clone()).collect();
         let site = Site {
-            project: &place.record.dir,
             fetched_from: &fetched_from,
             repo,
             identity: Some(identity),
@@ -189,6 +189,17 @@ impl Workplace {
         }
     }
 
+    /// Where the downloads of the set-up are kept, if all that it can run is known: the files of a commit, in a new home.
+    pub(crate) fn seed(&self, runner: &Runner, task: &Task) -> Option<Seed> {
+        let Task { request, scope, setup, .. } = task;
+        let info = self.workspace.as_ref()?.info();
+        let commit = info.start.filter(|_| !info.carried_edits && request.resume.is_none())?;
+        let Profile { placement, image, container_use, env, .. } = &request.profile;
+        let place = (&self.record.dir, commit, placement, image, container_use);
+        let inputs = format!("{place:?} {setup:?} {scope:?} {env:?}");
+        Some(Seed::new(runner.store(), &self.directory, &inputs))
+    }
+
     /// Where the task's own files go.
     pub(crate) fn directory(&self) -> &Path {
         &self.directory
@@ -197,6 +208,9 @@ impl Workplace {
     /// Puts the work where it belongs, and says in `report` what it is and where.
     pub(crate) fn settle(mut self, report: &mut Report) {
         report.notices.append(&mut self.before.notices);
+        if let Err(error) = store::remove_tree(&self.directory.join(CACHE)) {
+            report.notices.push(format!("the downloads are left: {error}"));
+        }
         if let Some((dir, known)) = &self.before.metadata {
             let now = Scan::of(dir).ok();
             let found = now.iter().flat_map(Scan::vcs_metadata);

@@ -58,7 +58,7 @@ pub(crate) fn tidy(session: &Path) -> Result<(), StoreError> {
 }
 
 /// Removes a tree, read-only directories (as Go's module cache has) included. A missing one is fine.
-pub(crate) fn remove_tree(path: &Path) -> Result<(), StoreError> {
+pub fn remove_tree(path: &Path) -> Result<(), StoreError> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {

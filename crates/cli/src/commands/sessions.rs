@@ -57,6 +57,7 @@ impl Sessions {
             .store()
             .prune(cutoff, if dry_run { Pruning::DryRun } else { Pruning::Remove })?;
         if !dry_run {
+            agentcore::task::prune_caches(runner.store(), cutoff)?;
             agentcore::worker::prune_histories(runner.store(), cutoff)?;
         }
         if self.json {

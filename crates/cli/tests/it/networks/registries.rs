@@ -1,6 +1,7 @@
 //! Packages from a local registry, and a real database on the host.
 
 use std::net::SocketAddr;
+use std::path::Path;
 
 use agentcore_testkit::{Action, Rig};
 use harness::isolated;
@@ -8,7 +9,8 @@ use serde_json::json;
 
 use super::servers::{Daemon, Log, free_port, started, web};
 use super::words;
-use crate::command::{Ran, agentcore, commit_project, program};
+use crate::command::{Ran, agentcore, commit_project, git, program};
+use crate::project::{branch, fake, file_at, repository, run};
 
 /// Speaks just enough of PostgreSQL's protocol to ask one question.
 const CLIENT: &str = r#"
@@ -87,22 +89,30 @@ fn an_agent_installs_from_a_registry_and_tests_against_postgresql() {
 }
 
 #[test]
-fn a_cache_outlives_the_session_and_belongs_to_one_project() {
+fn only_the_same_setup_at_the_same_commit_finds_downloads_and_never_an_agents() {
     isolated(|| {
-        let rig = Rig::new("claude");
-        let (registry, _) = npm_registry(&rig);
-        rig.write("../other/package.json", &rig.read("package.json"));
-        let install = |place: &str, flags: &str| {
-            let line = format!(
-                "exec -C {place} --allow-registry npm=http://{registry} -- npm install {flags}"
-            );
-            agentcore(&rig, &words(&line))
+        let rig = repository(fake());
+        let setup = "ls ~/.npm > found; touch ~/.npm/fetched";
+        let found = |flags: &[&str]| {
+            let flags = [&["--allow-registry", "npm", "--setup", setup], flags].concat();
+            let plant = "test -e ~/.npm/fetched && touch ~/.npm/planted";
+            let report = run(&rig, plant, &flags).exits(0).report();
+            assert!(!Path::new(report["directory"].as_str().unwrap()).join("cache").exists());
+            match report["branch"].is_null() {
+                true => std::fs::read_to_string(rig.project().join("found")).unwrap(),
+                false => file_at(&rig, branch(&report), "found"),
+            }
         };
-        install(".", "--no-package-lock").exits(0);
-        std::fs::remove_dir_all(rig.project().join("node_modules")).unwrap();
-        install(".", "--offline").exits(0);
-        assert!(install("../other", "--offline").exits(1).stderr.contains("ENOTCACHED"));
-        assert!(!rig.root().join("home/.npm").exists());
+        assert_eq!([(); 3].map(|()| found(&["--worktree"])), ["", "fetched\n", "fetched\n"]);
+        assert_eq!(found(&["--worktree", "--resume", "last"]), "");
+        git(&rig, &["commit", "--allow-empty", "-m", "Go on"]);
+        assert_eq!(found(&["--worktree"]), "");
+        assert_eq!([(); 2].map(|()| found(&[])), ["", ""]);
+
+        let seeds = || rig.root().join("state/caches").read_dir().unwrap().count();
+        assert_eq!((seeds(), rig.root().join("home/.npm").exists()), (2, false));
+        agentcore(&rig, &["sessions", "prune", "--all"]).exits(0);
+        assert_eq!(seeds(), 0);
     });
 }
 
@@ -110,14 +120,14 @@ fn a_cache_outlives_the_session_and_belongs_to_one_project() {
 fn the_setup_has_a_registry_and_a_token_that_the_agent_does_not() {
     isolated(|| {
         let mut rig = Rig::new("codex");
-        let (registry, _) = npm_registry(&rig);
+        let (registry, log) = npm_registry(&rig);
         commit_project(&rig);
         rig.host.set("NPM_TOKEN", "hunter2");
         let line = format!(
             "run --agent codex --worktree --setup-registry npm=http://{registry} --setup-env NPM_TOKEN go --setup"
         );
         // The second worktree finds the first one's cache.
-        for setup in ["test -n \"$NPM_TOKEN\" && npm install", "npm install --offline"] {
+        for setup in ["test -n \"$NPM_TOKEN\" && npm install --prefer-offline"; 2] {
             let probe = format!(
                 "ls node_modules; env; npm view ask --fetch-retries 0 --cache $TMPDIR --registry http://{registry}"
             );
@@ -131,11 +141,12 @@ fn the_setup_has_a_registry_and_a_token_that_the_agent_does_not() {
                 "{seen}"
             );
         }
+        assert_eq!(log.lock().unwrap().iter().filter(|line| line.contains("/ask.tgz")).count(), 1);
     });
 }
 
 #[test]
-fn cargo_fetches_from_a_mirror_into_the_projects_cache() {
+fn cargo_fetches_from_a_mirror_into_a_cache_of_its_own() {
     use sha2::Digest;
     isolated(|| {
         let mut rig = Rig::new("claude");
@@ -161,11 +172,9 @@ fn cargo_fetches_from_a_mirror_into_the_projects_cache() {
         let toolchain = std::path::Path::new(env!("CARGO")).parent().unwrap();
         rig.host.set("PATH", format!("{}:/usr/bin:/bin", toolchain.display()));
         std::fs::create_dir_all(rig.root().join("home/.cargo/registry/cache")).unwrap();
-        for flags in ["", "--offline"] {
-            let line =
-                format!("exec --allow-registry crates=http://{mirror} -- cargo fetch {flags}");
-            agentcore(&rig, &words(&line)).exits(0);
-        }
+        let line = format!("exec --allow-registry crates=http://{mirror} -- sh -c");
+        agentcore(&rig, &[words(&line), vec!["cargo fetch && cargo fetch --offline"]].concat())
+            .exits(0);
         assert_eq!(
             log.lock().unwrap().iter().filter(|line| line.starts_with("GET /asked ")).count(),
             1

@@ -1,22 +1,21 @@
-//! Package registries: their hosts, their clients' settings, and a cache for each project.
+//! Package registries: their hosts, their clients' settings, and a cache for each task.
 
 mod configured;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{DirBuilder, File};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::str::FromStr;
 
 use agentcore_grants::{Access, Environment, Grants, HostRule, Refusal, RefusalKind};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use url::{Host, Url};
 
 use super::{Toolchains, cargo};
 use crate::Error;
+use crate::downloads::CACHE;
 
 /// A package registry to open, written `npm`, `pypi`, `crates` or `go`, optionally with `=URL`.
 ///
@@ -222,7 +221,7 @@ impl Registries {
         grants
     }
 
-    /// Takes the user's own downloads out of `toolchains`, wherever the project's cache is to be.
+    /// Takes the user's own downloads out of `toolchains`, wherever the task's cache is to be.
     pub(crate) fn displace(&self, toolchains: &mut Toolchains) {
         for (kind, cache) in
             self.0.keys().flat_map(|kind| kind.caches().iter().map(move |it| (kind, it)))
@@ -234,16 +233,14 @@ impl Registries {
         }
     }
 
-    /// Puts the caches of `project`, which are kept under `state`, into the private home.
+    /// Puts new caches, which are made in `scratch`, into the private home.
     pub(crate) fn cache(
         &self,
         mut grants: Grants,
-        (state, project): (&Path, &Path),
         host: &Environment,
         scratch: &Path,
     ) -> Result<Grants, Error> {
-        let digest = hex::encode(&Sha256::digest(project.as_os_str().as_bytes())[..8]);
-        let root = state.join("caches").join(digest);
+        let root = scratch.join(CACHE);
         for (kind, address) in &self.0 {
             for target in kind.caches().iter().chain(kind.locks()) {
                 let source = root.join(target.trim_start_matches('.').replace('/', "-"));
