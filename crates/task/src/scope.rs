@@ -178,6 +178,8 @@ impl Scope {
         }
         if matches!(site.placement, Placement::Os | Placement::Container) {
             grants = cached.cache(grants, site.host, site.scratch)?;
+        } else {
+            cached.require_no_file(site.placement)?;
         }
         grants =
             Registries::resolve(&self.allow_registries, site.host)?.open(grants, &mut variables);

@@ -115,6 +115,7 @@ impl Task {
                 }
             }
             let site = Site::new(&dir, &planner, self.request.profile.placement, scratch.path());
+            let site = Site { fetched_from: &self.script_registries(), ..site };
             let granted = self.scope.grant(self.request.grants.clone(), &site)?;
             Ok::<_, Error>((granted.into_request(self.request), self.check, scratch))
         });

@@ -16,7 +16,7 @@ use crate::newcomers::Newcomers;
 use crate::newcomers::watch::Watch;
 use crate::record::{self, Hold, Record};
 use crate::scope::{Granted, Site, VIEW};
-use crate::{Error, Place, Scope, Task, past};
+use crate::{Error, Place, Registry, Scope, Task, past};
 
 pub(crate) const CHECKPOINT: &str = "checkpoint";
 const SUBJECT_CHARS: usize = 72;
@@ -94,9 +94,7 @@ impl Workplace {
         let exposed = exposed.filter(|_| Site::exposes_metadata(request.profile.placement));
         exposed.map(Workspace::remove_metadata).transpose()?;
         let repo = place.workspace.as_deref().map_or(place.repo.as_ref(), Workspace::repo);
-        let scripts = task.setup.iter().chain(&task.check);
-        let fetched_from: Vec<_> =
-            scripts.flat_map(|it| it.extra.allow_registries.clone()).collect();
+        let fetched_from = task.script_registries();
         let site = Site {
             fetched_from: &fetched_from,
             repo,
@@ -348,6 +346,12 @@ impl Task {
             _ => &self.request.workdir,
         };
         Ok((self.scope.checked_dir(dir, runner.host())?, earlier))
+    }
+
+    /// The registries that only its set-up and check reach.
+    pub(crate) fn script_registries(&self) -> Vec<Registry> {
+        let scripts = self.setup.iter().chain(&self.check);
+        scripts.flat_map(|script| script.extra.allow_registries.clone()).collect()
     }
 
     /// Whether the session gets a private git directory to commit in.

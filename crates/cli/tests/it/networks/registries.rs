@@ -182,3 +182,19 @@ fn cargo_fetches_from_a_mirror_into_a_cache_of_its_own() {
         assert_eq!(rig.root().join("home/.cargo/registry/cache").read_dir().unwrap().count(), 0);
     });
 }
+
+#[test]
+fn a_mirror_that_cargo_would_not_be_told_of_is_refused() {
+    isolated(|| {
+        let rig = fake();
+        let explain = |flags: &str| {
+            let line = format!("explain -a claude --sandbox none --write / --vcs write {flags}");
+            agentcore(&rig, &words(&line))
+        };
+        explain("--allow-registry crates").exits(0);
+        for flag in ["--allow-registry", "--setup true --setup-registry"] {
+            let ran = explain(&format!("{flag} crates=https://mirror.test")).exits(2);
+            assert!(ran.stderr.contains("cannot point Cargo"), "{}", ran.stderr);
+        }
+    });
+}

@@ -9,7 +9,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::str::FromStr;
 
-use agentcore_grants::{Access, Environment, Grants, HostRule, Refusal, RefusalKind};
+use agentcore_grants::{Access, Environment, Grants, HostRule, Placement, Refusal, RefusalKind};
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
@@ -230,6 +230,18 @@ impl Registries {
             if *kind == Kind::Crates {
                 toolchains.generated.remove(Path::new(cargo::CONFIG));
             }
+        }
+    }
+
+    /// For a placement that cannot put a file into the private home, where alone Cargo looks for a mirror.
+    pub(crate) fn require_no_file(&self, placement: Placement) -> Result<(), Refusal> {
+        match self.0.get(&Kind::Crates).filter(|address| !address.is_public(Kind::Crates)) {
+            None => Ok(()),
+            Some(Address { url, .. }) => Err(Refusal::new(
+                RefusalKind::Unsupported,
+                format!("the placement {placement} cannot point Cargo at {url}"),
+                "use --sandbox os or container, or name the mirror in the project's .cargo/config.toml and grant it with --allow-host",
+            )),
         }
     }
 
