@@ -139,6 +139,14 @@ fn a_repair_gets_no_turn_beyond_the_limit() {
 }
 
 #[test]
+fn a_repair_gets_only_the_time_that_is_left() {
+    isolated(|| {
+        // Both turns together cannot fit the limit, however fast the machine is.
+        run(&fake(), "sleep 2", &["--timeout", "4s", "--check", "false"]).exits(124);
+    });
+}
+
+#[test]
 fn undo_restores_what_the_session_changed_and_spares_later_edits() {
     isolated(|| {
         for rig in [repository(fake()), fake()] {
