@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
@@ -67,6 +67,31 @@ impl Checkout<'_> {
             },
         )?;
         Ok(new)
+    }
+
+    /// Those of `paths` whose regular file has the very bytes that checking out `files` gives it.
+    ///
+    /// Ids cannot tell: a blob with CRLF under `text`, say, is stored as another once it is read back.
+    pub(crate) fn unedited<'p>(
+        &self,
+        files: &Files,
+        paths: impl Iterator<Item = &'p [u8]>,
+    ) -> Result<BTreeSet<&'p [u8]>> {
+        let mut converter = Converter::new(self.git, self.conversion, files)?;
+        let (mut unedited, mut buffer) = (BTreeSet::new(), Vec::new());
+        for path in paths {
+            let absolute = self.absolute(path);
+            if let Some(entry) = files.get(path).filter(|entry| entry.kind != EntryKind::Commit)
+                && let Some(file) = disk::open_regular(&absolute)?
+            {
+                let (mut written, mut found) = (Vec::new(), Vec::new());
+                let blob = self.git.read(&entry.id, &mut buffer)?.data;
+                converter.smudge(entry, blob, &mut written).at(&absolute)?;
+                file.take(written.len() as u64 + 1).read_to_end(&mut found).at(&absolute)?;
+                unedited.extend((found == written).then_some(path));
+            }
+        }
+        Ok(unedited)
     }
 
     /// What `switch` would have to overwrite although `old` does not have it.

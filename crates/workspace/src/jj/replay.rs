@@ -3,11 +3,18 @@
 //! jj keeps conflicts in commits, so all copies are made at once. They are known by their change
 //! ids, which are recorded before the operation that makes them visible.
 
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use jj_lib::backend::ChangeId;
+use jj_lib::backend::{ChangeId, CopyId, FileId, MergedTreeValueExt as _, TreeValue};
 use jj_lib::commit::Commit;
-use jj_lib::matchers::{EverythingMatcher, FilesMatcher, NothingMatcher};
+use jj_lib::matchers::{
+    EverythingMatcher, FilesMatcher, NothingMatcher, PrefixMatcher, UnionMatcher,
+};
+use jj_lib::merge::Merge;
+use jj_lib::merged_tree::MergedTree;
+use jj_lib::merged_tree_builder::MergedTreeBuilder;
 use jj_lib::object_id::ObjectId as _;
 use jj_lib::repo::Repo as _;
 use jj_lib::repo_path::RepoPathBuf;
@@ -15,7 +22,7 @@ use pollster::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use super::{Jj, commit_id, object_id, repo_dir};
-use crate::error::{During, Result};
+use crate::error::{At, During, Result};
 use crate::git::Git;
 use crate::layout::relative_to;
 use crate::replay::{Range, has_markers};
@@ -88,9 +95,10 @@ impl Jj {
         Ok(match copies.filter(|_| record.phase == Phase::Stopped) {
             Some(copies) => {
                 let conflicted = copies.iter().find(|copy| copy.has_conflict());
-                record
-                    .range
-                    .outcome(&ids, conflicted.map(conflicts).unwrap_or_default().into_iter())
+                record.range.outcome(
+                    &ids,
+                    conflicted.map(|copy| conflicts(&copy.tree())).unwrap_or_default().into_iter(),
+                )
             }
             None => record.range.state(&ids, Progress::Interrupted),
         })
@@ -142,6 +150,30 @@ impl Jj {
         Ok(state)
     }
 
+    /// `tree` with the files that have replaced jj's descriptions of conflicts, which its snapshots pass over.
+    fn with_placed_files(&self, git: &Git, tree: MergedTree) -> Result<MergedTree> {
+        let mut builder = MergedTreeBuilder::new(tree.clone());
+        for (path, value) in tree.conflicts() {
+            // Only a conflict with a directory, link or submodule is described.
+            if value.during("read a jj conflict")?.to_file_merge().is_some() {
+                continue;
+            }
+            let absolute = self.layout.root.join(path.as_internal_file_string());
+            let Some(mut file) = disk::open_regular(&absolute)? else { continue };
+            let mut content = Vec::new();
+            file.read_to_end(&mut content).at(&absolute)?;
+            if !content.starts_with(b"Conflict:\n") {
+                let placed = TreeValue::File {
+                    id: FileId::from_bytes(git.store(gix::objs::Kind::Blob, &content)?.as_bytes()),
+                    executable: file.metadata().at(&absolute)?.permissions().mode() & 0o100 != 0,
+                    copy_id: CopyId::placeholder(),
+                };
+                builder.set_or_remove(path, Merge::normal(placed));
+            }
+        }
+        builder.write_tree().block_on().during("write a jj tree")
+    }
+
     /// Moves the working copy's changes into the copy below it.
     fn squash(&mut self, git: &Git, record: &mut Record, accept: &[PathBuf]) -> Result<()> {
         let root = self.layout.root.clone();
@@ -149,15 +181,21 @@ impl Jj {
         let tracked = accept
             .iter()
             .filter_map(|path| RepoPathBuf::from_internal_string(path.to_string()).ok());
-        let working = self.snapshot(git, &FilesMatcher::new(tracked))?;
+        // jj shows a directory that conflicts with a file as one file, so all that is put there is new to it.
+        let below = self.working_commit()?.parent_ids().first().and_then(object_id);
+        let disputed =
+            PrefixMatcher::new(self.commit(below)?.tree().conflicts().map(|(path, _)| path));
+        let working =
+            self.snapshot(git, &UnionMatcher::new(FilesMatcher::new(tracked), disputed))?;
         let copies = self.copies(record)?.ok_or(ReplayError::Moved)?;
         let copy = copies
             .iter()
             .find(|copy| working.parent_ids() == [copy.id().clone()])
             .ok_or(ReplayError::Moved)?;
+        let tree = self.with_placed_files(git, working.tree())?;
         // jj takes markers that it can no longer parse for the file's resolved text.
-        let mut unresolved = conflicts(&working);
-        for path in conflicts(copy)
+        let mut unresolved = conflicts(&tree);
+        for path in conflicts(&copy.tree())
             .into_iter()
             .filter(|path| !accept.iter().any(|accepted| accepted == path))
         {
@@ -177,11 +215,16 @@ impl Jj {
         }
         let mut transaction = self.repo.start_transaction();
         let rewritten =
-            transaction.repo_mut().rewrite_commit(copy).set_tree(working.tree()).write().block_on();
+            transaction.repo_mut().rewrite_commit(copy).set_tree(tree.clone()).write().block_on();
         let parent = vec![rewritten.during("rewrite a jj commit")?.id().clone()];
         // Rebasing the working copy would apply the resolution a second time.
-        let emptied =
-            transaction.repo_mut().rewrite_commit(&working).set_parents(parent).write().block_on();
+        let emptied = transaction
+            .repo_mut()
+            .rewrite_commit(&working)
+            .set_parents(parent)
+            .set_tree(tree)
+            .write()
+            .block_on();
         emptied.during("rewrite a jj commit")?;
         self.enter(record, Phase::CheckingOut)?;
         self.publish(transaction, "resolve a replayed commit")
@@ -220,9 +263,8 @@ impl Jj {
     }
 }
 
-fn conflicts(commit: &Commit) -> Vec<String> {
-    let mut paths: Vec<_> =
-        commit.tree().conflicts().map(|(path, _)| path.into_internal_string()).collect();
+fn conflicts(tree: &MergedTree) -> Vec<String> {
+    let mut paths: Vec<_> = tree.conflicts().map(|(path, _)| path.into_internal_string()).collect();
     paths.sort();
     paths
 }

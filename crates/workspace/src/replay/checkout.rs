@@ -3,17 +3,19 @@
 //! Commits are picked in memory up to the next stop. The stop is recorded, and only then are files,
 //! index and `HEAD` brought to it, by steps that can all be done twice.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use gix::bstr::BString;
 use gix::objs::tree::EntryKind;
 use serde::{Deserialize, Serialize};
 
-use super::conflict::{Conflict, Verdict, judge};
+use super::conflict::{Conflict, is_marked};
+use super::merge::wanted_path;
 use super::pick::{self, Picker};
 use super::{Progress, Range, Replay, ReplayError, ReplayRequest, ReplayState};
 use crate::error::{Error, Result};
-use crate::files::{Checkout, Conversion, Entry, Files, Untracked, Walk, write_index};
+use crate::files::{Checkout, Conversion, Entry, Files, Untracked, Walk, same, write_index};
 use crate::git::{Git, Head};
 use crate::layout::relative_to;
 use crate::lock::Lock;
@@ -91,15 +93,17 @@ impl GitReplay {
         }
     }
 
+    fn check_way(&self, git: &Git, files: &Files, wanted: &Files) -> Result<()> {
+        let obstacles = self.checkout(git).obstacles(files, wanted);
+        if obstacles.is_empty() { Ok(()) } else { Err(ReplayError::InTheWay(obstacles).into()) }
+    }
+
     /// Picks up to the next stop and goes there. `files` are the working files, whose tree is `record.from`.
     fn proceed(&self, git: &Git, mut record: Record, files: &Files) -> Result<ReplayState> {
         let stop = Picker::new(git).run(&record.range, &mut record.copies)?;
         (record.to, record.conflicts) = (Id(stop.tree), stop.conflicts);
         let wanted = Files::of(git, Some(stop.tree))?;
-        let obstacles = self.checkout(git).obstacles(files, &wanted);
-        if !obstacles.is_empty() {
-            return Err(ReplayError::InTheWay(obstacles).into());
-        }
+        self.check_way(git, files, &wanted)?;
         git.flush()?;
         step("replayed objects written");
         self.enter(&mut record, Phase::CheckingOut)?;
@@ -145,7 +149,15 @@ impl GitReplay {
     }
 
     /// The tracked working files, if they settle every conflict.
-    fn resolution(&self, git: &Git, record: &Record, accept: &[BString]) -> Result<Files> {
+    fn resolution(
+        &self,
+        git: &Git,
+        record: &Record,
+        label: &str,
+        accept: &[BString],
+    ) -> Result<Files> {
+        let paths =
+            || record.conflicts.iter().map(|conflict| -> &[u8] { conflict.path.as_bytes() });
         let (left, index) = (Files::of(git, Some(record.to.0))?, git.tracked()?);
         let open: Vec<_> =
             record.conflicts.iter().filter(|conflict| !conflict.is_staged(&index)).collect();
@@ -156,26 +168,34 @@ impl GitReplay {
             reopened.map(|path| left.get(path).cloned().unwrap_or_else(|| blank(path))).collect(),
         );
         known.0.extend(index.0.into_iter().chain(accept.iter().map(|path| blank(path))));
+        // A file that is put where one had to make room belongs to the resolution.
+        known.0.extend(paths().filter_map(|path| wanted_path(path, label)).map(blank));
         known.sort();
         let files = self.snapshot(git, known)?;
 
         // A path that the merge left empty, such as the source of two renames, matters only if it is all there is.
-        let any_present =
-            record.conflicts.iter().any(|conflict| left.get(conflict.path.as_bytes()).is_some());
-        let mut unresolved = Vec::new();
-        for path in record.conflicts.iter().map(|conflict| conflict.path.as_bytes()) {
-            let blocks = match judge(git, left.get(path), files.get(path))? {
-                Verdict::Marked => true,
-                Verdict::Untouched if any_present && left.get(path).is_none() => false,
-                Verdict::Untouched => {
-                    open.binary_search_by(|conflict| conflict.path.as_bytes().cmp(path)).is_ok()
+        let any_present = paths().any(|path| left.get(path).is_some());
+        let same_kind = |path: &&[u8]| {
+            left.get(path).zip(files.get(path)).is_some_and(|(old, new)| old.kind == new.kind)
+        };
+        let unedited = self.checkout(git).unedited(&left, paths().filter(same_kind))?;
+        let mut unresolved = BTreeSet::new();
+        for path in paths() {
+            let was = left.get(path);
+            for place in [path].into_iter().chain(wanted_path(path, label)) {
+                if is_marked(git, label, was, files.get(place))? {
+                    unresolved.insert(place);
                 }
-                Verdict::Resolved => false,
-            };
-            unresolved.extend(
-                (blocks && !accept.iter().any(|accepted| accepted == path)).then_some(path),
-            );
+            }
+            // As the merge left it, it is one side's version and says nothing of the other's.
+            let is_untouched = same(was, files.get(path)) || unedited.contains(path);
+            let is_open =
+                open.binary_search_by(|conflict| conflict.path.as_bytes().cmp(path.into())).is_ok();
+            if is_untouched && is_open && (was.is_some() || !any_present) {
+                unresolved.insert(path);
+            }
         }
+        unresolved.retain(|path| !accept.iter().any(|accepted| accepted == path));
         if !unresolved.is_empty() {
             let state = record.range.outcome(&record.copies, unresolved.into_iter());
             return Err(ReplayError::Unresolved(Box::new(state)).into());
@@ -246,10 +266,10 @@ impl Replay for GitReplay {
         if head != tip && !git.read_commit(&head, &mut Vec::new())?.parents().eq([tip]) {
             return Err(ReplayError::Moved.into());
         }
-        let files =
-            self.resolution(&git, &record, &relative_to(self.0.root(), self.0.root(), accept))?;
-        record.from = Id(files.write_tree(&git)?);
         let original = *record.range.commits.get(record.copies.len()).ok_or(ReplayError::Moved)?;
+        let accept = relative_to(self.0.root(), self.0.root(), accept);
+        let files = self.resolution(&git, &record, &original.short(), &accept)?;
+        record.from = Id(files.write_tree(&git)?);
         record.copies.push(pick::copy(&git, original, record.from.0, tip)?);
         self.proceed(&git, record, &files)
     }
@@ -268,8 +288,13 @@ impl Replay for GitReplay {
             Head::Branch(name) => git.read_ref(name)?,
             Head::Detached(commit) => Some(commit.0),
         };
+        let wanted = Files::of(&git, commit)?;
+        // An abort that was cut short has checked already, and would now find its own files in the way.
+        if record.phase != Phase::Aborting {
+            self.check_way(&git, &files, &wanted)?;
+        }
         self.enter(&mut record, Phase::Aborting)?;
-        self.move_checkout(&git, &files, Files::of(&git, commit)?, &[], &record.restore)?;
+        self.move_checkout(&git, &files, wanted, &[], &record.restore)?;
         disk::remove(&self.record_path())
     }
 }

@@ -1,15 +1,18 @@
 //! A conflicted path: what git's index should say of it, and when it counts as resolved.
 
+use std::collections::BTreeSet;
+
 use gix::bstr::BString;
 use gix::index::entry::{Flags, Mode};
+use gix::objs::tree::EntryKind;
 use serde::{Deserialize, Serialize};
 
-use super::has_markers;
 use super::merge::Versions;
+use super::{has_markers, markers};
 use crate::Id;
 use crate::disk::StoredPath;
 use crate::error::Result;
-use crate::files::{Entry, Files, same};
+use crate::files::{Entry, Files};
 use crate::git::Git;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,19 +71,25 @@ impl Conflict {
     }
 }
 
-/// What has become of a conflicted file.
-pub(super) enum Verdict {
-    Marked,
-    /// It is as the merge left it, which is one side's version and says nothing of the other's.
-    Untouched,
-    Resolved,
-}
-
-pub(super) fn judge(git: &Git, left: Option<&Entry>, now: Option<&Entry>) -> Result<Verdict> {
-    let file = now.filter(|entry| entry.kind != gix::objs::tree::EntryKind::Commit);
-    Ok(match file {
-        Some(file) if has_markers(git.read(&file.id, &mut Vec::new())?.data) => Verdict::Marked,
-        _ if same(left, now) => Verdict::Untouched,
-        _ => Verdict::Resolved,
-    })
+/// Whether `now` has markers: long ones, or short ones like those in `left`, which the merge wrote.
+///
+/// Attributes can make markers as short as a quotation's `>`, so a short length counts only where
+/// the merge closed a conflict with it, which its `label` shows.
+pub(super) fn is_marked(
+    git: &Git,
+    label: &str,
+    left: Option<&Entry>,
+    now: Option<&Entry>,
+) -> Result<bool> {
+    let read = |entry: Option<&Entry>| -> Result<_> {
+        let Some(file) = entry.filter(|entry| entry.kind != EntryKind::Commit) else {
+            return Ok(Vec::new());
+        };
+        Ok(git.read(&file.id, &mut Vec::new())?.data.to_vec())
+    };
+    let (left, now) = (read(left)?, read(now)?);
+    let written: BTreeSet<_> = markers(&left)
+        .filter_map(|(length, name)| name.starts_with(label.as_bytes()).then_some(length))
+        .collect();
+    Ok(has_markers(&now) || markers(&now).any(|(length, _)| written.contains(&length)))
 }

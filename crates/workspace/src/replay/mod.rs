@@ -34,6 +34,8 @@ pub trait Replay: Debug + Send + Sync {
     fn resume(&self, accept: &[PathBuf]) -> Result<ReplayState>;
 
     /// Discards the copies and any resolution, and returns the checkout to where it was.
+    ///
+    /// It overwrites no untracked file. In git, one that is in the way is an error, and nothing changes.
     fn abort(&self) -> Result<()>;
 }
 
@@ -241,13 +243,21 @@ impl Range {
     }
 }
 
-/// Whether a line opens or closes a conflict, with markers of any length.
+/// The length of a conflict's markers, unless an attribute gives another.
+const MARKER_LENGTH: usize = 7;
+
+/// The length and label of each line that could open or close a conflict.
+fn markers(content: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    content.lines().filter_map(|line| {
+        let sign = line.first().filter(|sign| b"<>".contains(sign))?;
+        let length = line.iter().take_while(|byte| *byte == sign).count();
+        Some((length, line[length..].strip_prefix(b" ")?))
+    })
+}
+
+/// Whether a line opens or closes a conflict, with markers of the usual length or longer.
 pub(crate) fn has_markers(content: &[u8]) -> bool {
-    let is_marker = |line: &[u8], sign: u8| {
-        let length = line.iter().take_while(|byte| **byte == sign).count();
-        length >= 7 && line.get(length) == Some(&b' ')
-    };
-    content.lines().any(|line| is_marker(line, b'<') || is_marker(line, b'>'))
+    markers(content).any(|(length, _)| length >= MARKER_LENGTH)
 }
 
 impl Repo {

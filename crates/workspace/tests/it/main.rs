@@ -12,6 +12,7 @@ mod import;
 mod jj;
 mod merging;
 mod replay;
+mod resolving;
 mod sign;
 mod stored;
 mod support;

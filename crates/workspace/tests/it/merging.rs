@@ -172,3 +172,27 @@ fn a_merge_that_git_would_do_by_other_means_stops_for_a_look() {
         assert_eq!(unresolved(replay.resume(&[])).len(), 1);
     }
 }
+
+#[test]
+fn a_rename_onto_an_equal_file_commits_no_markers_and_drops_no_edit() {
+    let (text, binary) = ("seq 20 >x", "seq 20 >x; echo '? -merge' >.gitattributes");
+    let (renames, copies) =
+        ("mv x y; sed -i 2s/^/a/ y", "cp x y; sed -i 2s/^/a/ y; sed -i 2s/^/edit/ x");
+    let cases = [
+        (text, renames, copies),
+        (text, copies, renames),
+        (binary, renames, copies),
+        (text, "cp x y; echo edit >>x", "mv x y"),
+    ];
+    for (base, ours, theirs) in cases {
+        let scratch = diverged(base, ours, &[theirs]);
+        let replay = scratch.open().replay().unwrap();
+        assert_eq!(replay.start(&request()).unwrap().conflicts(), ["y"].map(std::path::Path::new));
+        assert_eq!(unresolved(replay.resume(&[])).len(), 1);
+        assert_eq!(scratch.sh("grep -q edit y && echo shown || :").is_empty(), base == binary);
+    }
+    // Here git keeps the edit, so there is nothing to stop for.
+    let scratch = diverged(text, "mv x y", &["cp x y; echo edit >>x"]);
+    assert_eq!(replay_beside_git(&scratch), Ok(Agreed::Clean));
+    assert_eq!(scratch.sh("tail -1 y"), "edit");
+}

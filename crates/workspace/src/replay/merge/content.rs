@@ -10,8 +10,8 @@ use super::{Merge, OURS, THEIRS, Version};
 use crate::diff::is_binary;
 use crate::error::{During, Result};
 use crate::files::{Entry, Files};
+use crate::replay::MARKER_LENGTH;
 
-const MARKER_LENGTH: usize = 7;
 const LONGEST_MARKER: usize = 1024;
 
 /// Whether the result goes into a further merge, whose markers must be told from its own.

@@ -21,12 +21,16 @@ use gix::objs::tree::{Editor, EntryKind};
 use self::content::Nesting;
 use self::survey::Survey;
 use crate::error::{During, Result};
+use crate::files::split;
 use crate::git::Git;
 
 /// Positions in each array of three. A stage in git's index is one more.
 const BASE: usize = 0;
 const OURS: usize = 1;
 const THEIRS: usize = 2;
+
+/// What to call our side in markers and file names.
+const OUR_LABEL: &str = "HEAD";
 
 fn opposite(side: usize) -> usize {
     OURS + THEIRS - side
@@ -109,6 +113,14 @@ pub(super) fn merge(git: &Git, trees: [ObjectId; 3], label: &str) -> Result<Merg
     Ok(Merged { tree, conflicts: merge.conflicts })
 }
 
+/// The path that a file wanted, if `path` is a name that a merge with this `label` gives to make room.
+pub(super) fn wanted_path<'a>(path: &'a [u8], label: &str) -> Option<&'a [u8]> {
+    let name = split(path).1;
+    let suffixes = [OUR_LABEL, label].map(|side| name.find(format!("~{side}")));
+    let end = suffixes.into_iter().flatten().min().filter(|end| *end > 0)?;
+    Some(&path[..path.len() - name.len() + end])
+}
+
 impl Merge<'_> {
     fn slot(&mut self, path: &BString) -> &mut Slot {
         self.slots.entry(path.clone()).or_default()
@@ -122,7 +134,7 @@ impl Merge<'_> {
     }
 
     fn name_of(&self, side: usize) -> &str {
-        if side == OURS { "HEAD" } else { self.label }
+        if side == OURS { OUR_LABEL } else { self.label }
     }
 
     /// Brings the versions of each renamed file together under its new name.
@@ -184,8 +196,13 @@ impl Merge<'_> {
                 } else {
                     ([kept, moved], [from, to])
                 };
-                new.versions[side] =
-                    Some(self.merge_content(from, base, sides, Nesting::Inner(paths))?.0);
+                let (merged, is_clean) =
+                    self.merge_content(from, base, sides, Nesting::Inner(paths))?;
+                new.versions[side] = Some(merged);
+                // If the two new files were equal, git takes ours unseen, with markers or without an edit.
+                if !is_clean || new.winner == Some(other) && merged != moved {
+                    (new.winner, new.is_disputed) = (None, true);
+                }
             }
             (None, None) => (new.versions[BASE], new.is_disputed) = (base, true),
             (None, Some(_)) => new.is_disputed = true,
