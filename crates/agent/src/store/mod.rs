@@ -52,6 +52,8 @@ pub(crate) const STDERR: &str = "stderr.log";
 pub(crate) const SPEND: &str = "spend.json";
 pub(crate) const OUTCOME: &str = "outcome.json";
 pub(crate) const RESULT: &str = "result.json";
+/// An empty file: the ledger has this session, though its supervisor did not enter it.
+pub(crate) const ENTERED: &str = "entered";
 pub(crate) const NEXT: &str = "next.json";
 pub(crate) const STOP_NOTE: &str = "interrupted";
 /// An empty file, which even a full disk takes: the ledger had no room for this session.

@@ -14,8 +14,8 @@ use serde::Serialize;
 
 use super::files::{create_private_file, remove_tree};
 use super::{
-    AGENT_ROLE, KEEP, RECORD, RESULT, SPEND, STOP_NOTE, State, Store, StoreError, StoredSession,
-    UNENTERED, stored,
+    AGENT_ROLE, ENTERED, KEEP, RECORD, RESULT, SPEND, STOP_NOTE, State, Store, StoreError,
+    StoredSession, UNENTERED, stored,
 };
 use crate::runner::blocking;
 use crate::unpacked::Unpacked;
@@ -150,13 +150,15 @@ impl Store {
         let mut unreadable = Vec::new();
         for id in self.ids()? {
             let dir = self.sessions_dir().join(&id);
-            if dir.join(RESULT).exists() && !dir.join(UNENTERED).exists() {
+            let has = |name| dir.join(name).exists();
+            if (has(RESULT) || has(ENTERED)) && !has(UNENTERED) {
                 continue;
             }
             match StoredSession::open(&dir).and_then(|session| session.late_entry()) {
                 Ok(Some(entry)) => {
                     self.ledger().append(&entry)?;
-                    // One that stays only has the ledger searched again.
+                    // If either fails, the ledger is only searched again.
+                    let _ = create_private_file(&dir.join(ENTERED));
                     let _ = std::fs::remove_file(dir.join(UNENTERED));
                 }
                 Ok(None) | Err(StoreError::Unknown(_)) => {}
