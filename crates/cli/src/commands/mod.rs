@@ -36,7 +36,7 @@ pub(crate) enum Command {
     Run(Box<run::Run>),
     /// Run any command under the grants and defaults of a session
     Exec(Box<exec::Exec>),
-    /// Show what a run would be granted and what would enforce it, and start nothing
+    /// Show what a run would be granted and what would enforce it, and start no agent
     Explain(Box<explain::Explain>),
     /// Show the agents that are installed, and what this host enforces
     Doctor(doctor::Doctor),

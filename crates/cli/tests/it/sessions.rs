@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::command::{agentcore, command};
 use crate::project::{crash, fake, repository, run};
+use crate::serving::wait_until;
 
 /// Starts `run`, and returns once its agent has announced itself.
 pub(crate) fn start(rig: &Rig, flags: &[&str]) -> Child {
@@ -51,6 +52,11 @@ fn a_killed_supervisor_loses_no_spend_and_its_session_resumes() {
         let mut supervisor =
             start(&rig, &["--model", "own", "--price", "1000,2000", "--work", "ticket-7"]);
         gate.wait_until_reached();
+        // Claude Code stores its conversation a moment after it has sent the request.
+        let mut search = std::process::Command::new("grep");
+        search.args(["-rqs", "--include=*.jsonl", "--exclude=transcript.jsonl", "tool_result"]);
+        search.arg(rig.root().join("state/sessions"));
+        wait_until(|| search.status().unwrap().success());
         supervisor.kill().unwrap();
         supervisor.wait().unwrap();
 

@@ -102,7 +102,7 @@ fn fail(command: &mut Command, code: i32) -> String {
 }
 
 /// The isolation's own time limit ends a wait that never does.
-fn wait_until(mut is_so: impl FnMut() -> bool) {
+pub(crate) fn wait_until(mut is_so: impl FnMut() -> bool) {
     while !is_so() {
         std::thread::sleep(Duration::from_millis(2));
     }
