@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use agentcore_types::names::{is_env_file, is_vcs_metadata};
 use agentcore_types::text;
 
 use crate::Error;
@@ -137,8 +138,9 @@ fn copy_tree(from: &Path, to: &Path, room: &mut u64) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (kind, target) = (entry.file_type()?, to.join(entry.file_name()));
-        if [".git", ".jj", ".env"].iter().any(|name| entry.file_name() == *name) {
+        let name = entry.file_name();
+        let (kind, target) = (entry.file_type()?, to.join(&name));
+        if is_vcs_metadata(&name) || is_env_file(&name) {
             continue;
         }
         if kind.is_dir() {
@@ -173,6 +175,18 @@ mod tests {
         assert!(skills.unwrap().listing().unwrap().ends_with("/Skill.md\n\nname: a"));
         let error = find(MANIFEST, b"\xff\xfea\0").1.unwrap_err().to_string();
         assert!(error.ends_with("SKILL.md: it is not UTF-8 text"), "{error}");
+    }
+
+    #[test]
+    fn a_skills_env_files_stay_behind() {
+        let (from, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        for name in [".env", ".env.local", ".env.example"] {
+            fs::write(from.path().join(name), "A=b").unwrap();
+        }
+        let mut room = MAX_BYTES;
+        copy_tree(from.path(), to.path(), &mut room).unwrap();
+        let copied = fs::read_dir(to.path()).unwrap().map(|entry| entry.unwrap().file_name());
+        assert_eq!(copied.collect::<Vec<_>>(), [".env.example"]);
     }
 
     #[test]

@@ -1,6 +1,5 @@
 //! One walk of a directory for all that must be kept from a session.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::FileTypeExt;
@@ -8,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use crate::{Refusal, resolve, vcs};
+use agentcore_types::names::{is_env_file, is_vcs_metadata};
+
+use crate::{Refusal, resolve};
 
 /// Directories read before threads are worth starting.
 const SMALL_TREE: usize = 64;
 const MAX_THREADS: usize = 8;
-/// Endings of `.env.*` files that by convention hold no secret.
-const TEMPLATES: [&str; 5] = [".example", ".sample", ".template", ".dist", ".defaults"];
 
 /// What one walk of a directory found. It follows no symbolic link and enters no VCS metadata.
 ///
@@ -71,7 +70,7 @@ impl Scan {
             for entry in entries {
                 let entry = entry?;
                 let (name, kind) = (entry.file_name(), entry.file_type()?);
-                if vcs::is_metadata_name(&name) {
+                if is_vcs_metadata(&name) {
                     self.metadata.push(entry.path());
                 } else if kind.is_dir() {
                     pending.push(entry.path());
@@ -89,13 +88,6 @@ impl Scan {
             self.unreadable.push(directory);
         }
     }
-}
-
-fn is_env_file(name: &OsStr) -> bool {
-    name.as_encoded_bytes().strip_prefix(b".env").is_some_and(|rest| {
-        rest.first().is_none_or(|next| *next == b'.')
-            && !TEMPLATES.iter().any(|ending| rest.ends_with(ending.as_bytes()))
-    })
 }
 
 /// The parallel part of a scan.

@@ -8,13 +8,13 @@ use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use agentcore_types::VcsLevel;
+use agentcore_types::names::{VCS_METADATA, is_vcs_metadata};
 
 use crate::Refusal;
 
 /// The programs that a session cannot run at the VCS level `none`.
 pub const VCS_PROGRAMS: [&str; 5] = ["gh", "git", "hg", "jj", "svn"];
 
-const METADATA: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
 const PROGRAM_DIRECTORIES: [&str; 9] = [
     "/usr/local/sbin",
     "/usr/local/bin",
@@ -38,18 +38,13 @@ pub(crate) fn level(granted: VcsLevel, asked: Option<VcsLevel>) -> Result<VcsLev
     }
 }
 
-/// Letter case is ignored because some file systems ignore it.
-pub(crate) fn is_metadata_name(name: &OsStr) -> bool {
-    METADATA.iter().any(|metadata| name.eq_ignore_ascii_case(metadata))
-}
-
 pub(crate) fn is_in_metadata(path: &Path) -> bool {
-    path.iter().any(is_metadata_name)
+    path.iter().any(is_vcs_metadata)
 }
 
 /// The metadata directly in `directory`.
 pub(crate) fn metadata_at_top(directory: &Path) -> impl Iterator<Item = PathBuf> {
-    METADATA.iter().map(|name| directory.join(name)).filter(|path| path.exists())
+    VCS_METADATA.iter().map(|name| directory.join(name)).filter(|path| path.exists())
 }
 
 /// The directories that a `.git` file points to: the work tree's own, and the one that work trees share.

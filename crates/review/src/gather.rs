@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use agentcore_types::WorkRef;
+use agentcore_types::names::is_env_file;
 use agentcore_workspace::{ChangeKind, History, Id, PassedOver, PassedOverReason, Repo, Settings};
 
-use crate::sources::is_env_file;
 use crate::{
     Change, ContextItem, ContextKind, Error, Patch, Reference, Revisions, SkipReason, SkippedFile,
     Sources,
@@ -114,7 +114,7 @@ impl Gather {
         let mut notes = Vec::new();
         for change in history.changes(history.head()?.unwrap_or(history.nothing()), files)? {
             let is_new = matches!(change.kind, ChangeKind::Added | ChangeKind::Renamed { .. });
-            if is_new && is_env_file(&change.path) {
+            if is_new && change.path.file_name().is_some_and(is_env_file) {
                 notes.push(format!(
                     "{}: it is not committed, and may hold secrets",
                     change.path.display()

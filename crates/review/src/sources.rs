@@ -5,10 +5,10 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, fs, io};
 
+use agentcore_types::names::{is_env_file, is_vcs_metadata};
+
 use crate::patch::{Section, Side, Status, apply};
 use crate::{Change, Error};
-
-const VCS_METADATA: [&str; 4] = [".git", ".jj", ".hg", ".svn"];
 
 /// The files before and after a change. Calls may block.
 pub trait Sources: fmt::Debug + Send + Sync {
@@ -36,7 +36,7 @@ impl Sources for Directories {
     fn export_head(&self, into: &Path) -> io::Result<()> {
         for path in regular_files(&self.head, into) {
             let path = path?;
-            if is_env_file(&path) {
+            if path.file_name().is_some_and(is_env_file) {
                 continue;
             }
             let target = into.join(&path);
@@ -55,7 +55,7 @@ pub(crate) fn regular_files(
     let except = except.to_owned();
     let mut walk = ignore::WalkBuilder::new(root);
     walk.standard_filters(false).sort_by_file_name(Ord::cmp);
-    walk.filter_entry(move |entry| entry.path() != except && !is_metadata(entry.file_name()));
+    walk.filter_entry(move |entry| entry.path() != except && !is_vcs_metadata(entry.file_name()));
     walk.build().filter_map(move |entry| match entry {
         Ok(entry) if entry.file_type()?.is_file() => {
             Some(Ok(entry.path().strip_prefix(root).ok()?.to_owned()))
@@ -63,13 +63,6 @@ pub(crate) fn regular_files(
         Ok(_) => None,
         Err(error) => Some(Err(io::Error::other(error))),
     })
-}
-
-/// Whether it is `.env` or a variant that is not plainly an example.
-pub(crate) fn is_env_file(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_example = [".example", ".sample", ".template"].iter().any(|end| name.ends_with(end));
-    (name == ".env" || name.starts_with(".env.")) && !is_example
 }
 
 /// Removes each link below `root` that does not end at something below `root`, which is canonical.
@@ -84,17 +77,13 @@ pub(crate) fn remove_outward_links(root: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn is_metadata(name: &std::ffi::OsStr) -> bool {
-    VCS_METADATA.iter().any(|metadata| name.eq_ignore_ascii_case(metadata))
-}
-
 /// `root/path`, unless it would leave `root`, pass a link or enter VCS metadata.
 pub(crate) fn inside(root: &Path, path: &str) -> Option<PathBuf> {
     let mut full = root.to_owned();
     for component in Path::new(path).components() {
         let Component::Normal(name) = component else { return None };
         full.push(name);
-        if is_metadata(name) || full.is_symlink() {
+        if is_vcs_metadata(name) || full.is_symlink() {
             return None;
         }
     }

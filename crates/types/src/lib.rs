@@ -24,6 +24,7 @@ mod report;
 mod work;
 
 pub mod duration;
+pub mod names;
 pub mod text;
 
 pub use change::{Branch, Change, ChangeKind, Check, lossy_path};
