@@ -1,6 +1,7 @@
 //! Which provider, wire API, endpoint and key a profile comes to.
 
 mod clouds;
+mod key;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use agentcore_types::{Placement, Price, Profile};
 use serde::Serialize;
 use url::Url;
 
+use self::key::{Key, key, key_variables};
 use crate::backend::{Backend, Cloud, Descriptor, Endpoint, Feature, TokenKind, Unsupported};
 use crate::{Error, login};
 
@@ -51,17 +53,6 @@ pub struct Route {
     /// A cloud's file of credentials, which must not be readable there.
     #[serde(skip)]
     credential_file: Option<PathBuf>,
-}
-
-/// A credential, and where it was found.
-struct Key {
-    credential: Credential,
-    variable: Option<&'static str>,
-    kind: TokenKind,
-}
-
-impl Key {
-    const NONE: Self = Self { credential: Credential::NONE, variable: None, kind: TokenKind::Key };
 }
 
 impl Route {
@@ -324,40 +315,6 @@ fn wire_api(
             option: Unsupported::new(format!("{}'s API, {}", provider.id, offered[0]), remedy),
         }
     })
-}
-
-fn key_variables(
-    agent: &Descriptor,
-    provider: &'static Provider,
-) -> impl Iterator<Item = (&'static str, TokenKind)> {
-    let own = agent
-        .key_variables
-        .iter()
-        .filter(|_| agent.providers.first() == Some(&provider.id))
-        .copied();
-    provider.key_variables.iter().map(|name| (*name, TokenKind::Key)).chain(own)
-}
-
-fn key(
-    backend: &dyn Backend,
-    provider: &'static Provider,
-    model: Option<&str>,
-    host: &Environment,
-) -> Option<Key> {
-    let (model, host) = (model.unwrap_or_default(), &as_provider_reads(backend, provider, host));
-    let found = key_variables(backend.descriptor(), provider)
-        .find_map(|(name, kind)| Some((name, kind, text(host, name)?)));
-    let mut usual = provider.credential(model, &variables(host)).ok();
-    if found.is_none() && provider.api_for(model) == WireApi::Bedrock {
-        usual = usual.map(|_| clouds::rereading(provider, model, host));
-    }
-    let credential = usual.or_else(|| match found.clone()? {
-        (_, TokenKind::Key, secret) => Some(Credential::key(secret)),
-        (_, TokenKind::Subscription, secret) => Some(Credential::bearer(secret)),
-    })?;
-    let (variable, kind) =
-        found.map_or((None, TokenKind::Key), |(name, kind, _)| (Some(name), kind));
-    Some(Key { credential, variable, kind })
 }
 
 /// The variable from which the provider's own SDK takes its base URL.
