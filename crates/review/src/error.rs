@@ -98,7 +98,7 @@ impl Error {
             Self::Patch(error) => return error.remedy(),
             #[cfg(feature = "workspace")]
             Self::Repository(error) => return error.remedy(),
-            Self::NoChange => "check the base and the head of the change",
+            Self::NoChange => "change a file first, or give another base, head or patch",
             Self::ContextTooLarge { .. } => "give less context, or raise context_bytes",
             Self::Brief(_) | Self::Unfinished(_) => {
                 "run the review again; finished stages are kept"

@@ -154,6 +154,8 @@ impl Error {
             Self::TooShallow | Self::UnknownRevision { shallow: true, .. } => {
                 "fetch the branches that you name with `git fetch --unshallow`; in GitHub Actions set `fetch-depth: 0`"
             }
+            Self::UnknownRevision { .. } => "name a branch, tag or commit that the repository has",
+            Self::NoWorkspace(_) => "`agentcore workspace list` has the names",
             Self::BranchExists(_) | Self::BranchMoved(_) | Self::BranchCheckedOut(_) => {
                 "choose another branch name"
             }

@@ -64,6 +64,9 @@ impl StoreError {
             Self::NoHome | Self::Io { .. } => {
                 "set AGENTCORE_HOME to a directory that you can write and that has room"
             }
+            Self::Unknown(id) if id == "last" => {
+                "there are none yet: start one with `agentcore run`"
+            }
             Self::Unknown(_) => "`agentcore sessions` lists the ids",
             Self::Ambiguous { .. } => "give more of the id",
             Self::InUse(_) => "wait for it to end, or stop it with `agentcore kill`",

@@ -6,7 +6,7 @@ use agentcore::workspace::{Identity, Settings};
 use clap::Args;
 
 #[derive(Debug, Clone, Args)]
-#[command(next_help_heading = "Place")]
+#[command(next_help_heading = "Worktree, set-up and check")]
 pub(crate) struct WorkArgs {
     /// Work in a git worktree or jj workspace of its own, and leave the result on a branch
     #[arg(long)]

@@ -11,7 +11,9 @@ use crate::args::SessionArgs;
 use crate::failure::Outcome;
 use crate::signals::StopSignals;
 
+// These flags of `run` are refused with a reason, so the help does not offer them.
 #[derive(Debug, Args)]
+#[command(mut_arg("resume", |arg| arg.hide(true)), mut_arg("check", |arg| arg.hide(true)))]
 pub(crate) struct Acp {
     /// Listen on this Unix socket, in place of standard input and output
     #[arg(long, value_name = "PATH")]

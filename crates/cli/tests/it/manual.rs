@@ -69,3 +69,20 @@ fn bash_completes_commands_and_their_flags() {
     assert_eq!(complete(&["run", "--max-co"]), "--max-cost\n");
     assert_eq!(complete(&["mcp-filter", "--he"]), "--help\n");
 }
+
+#[test]
+fn the_help_does_not_offer_what_a_command_refuses() {
+    let offers = |command: &[&str], flag: &str| {
+        agentcore(&[command, &["--help"]].concat()).exits(0).stdout.contains(&format!(" {flag} <"))
+    };
+    for (command, refused) in [
+        (&["acp"][..], &["--resume", "--check"][..]),
+        (&["batch"], &["--resume", "--record", "--replay"]),
+        (&["batch", "serve"], &["--resume", "--record", "--replay"]),
+    ] {
+        assert!(offers(command, "--max-cost"), "{command:?}");
+        for flag in refused {
+            assert!(offers(&["run"], flag) && !offers(command, flag), "{command:?} {flag}");
+        }
+    }
+}

@@ -104,7 +104,13 @@ struct QueueArgs {
     queue: Option<String>,
 }
 
+// These flags of `run` are refused with a reason, so the help does not offer them.
 #[derive(Debug, Args)]
+#[command(
+    mut_arg("resume", |arg| arg.hide(true)),
+    mut_arg("record", |arg| arg.hide(true)),
+    mut_arg("replay", |arg| arg.hide(true))
+)]
 struct WorkshopArgs {
     /// How many tasks run at once
     #[arg(long, short, value_name = "N", default_value_t = batch::Batch::DEFAULT_JOBS)]
