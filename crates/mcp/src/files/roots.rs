@@ -6,14 +6,15 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agentcore_types::names::is_vcs_metadata;
 use rustix::fs::{Mode, OFlags, open, openat};
 
 use super::FileError;
 
 /// The directories that may be read. Cloning it is cheap.
 ///
-/// A symbolic link is followed only if it ends inside a root. `.git` and `.jj` are closed, because
-/// their configuration can hold tokens.
+/// A symbolic link is followed only if it ends inside a root. VCS metadata is closed, because
+/// its configuration can hold tokens.
 #[derive(Debug, Clone)]
 pub struct Roots {
     roots: Arc<[Root]>,
@@ -77,14 +78,12 @@ impl Roots {
 
     /// The root in which the real path `path` may be read, and the way from there.
     fn locate<'a>(&self, path: &'a Path) -> Option<(&Root, &'a Path)> {
-        let is_metadata =
-            |name: &OsStr| [".git", ".jj"].iter().any(|it| name.eq_ignore_ascii_case(it));
         if self.hidden.iter().any(|hidden| path.starts_with(hidden)) {
             return None;
         }
         self.roots.iter().find_map(|root| {
             let inside = path.strip_prefix(&root.path).ok()?;
-            (!inside.iter().any(is_metadata)).then_some((root, inside))
+            (!inside.iter().any(is_vcs_metadata)).then_some((root, inside))
         })
     }
 

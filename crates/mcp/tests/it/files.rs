@@ -14,6 +14,7 @@ fn workspace() -> (TempDir, Roots) {
         ("work2/secret", "SECRET"),
         ("work/.git/config", "SECRET"),
         ("work/.env", "SECRET"),
+        ("work/.hg/hgrc", "SECRET"),
         ("work/.gitignore", "built\n"),
         ("work/built/a.rs", "two\n"),
         ("work/src/a.rs", "\u{feff}one\r\ntwo\r\nthree"),
@@ -83,6 +84,7 @@ fn what_lies_outside_looks_the_same_whether_or_not_it_exists() {
         "up/secret",
         "env",
         ".git/config",
+        ".hg/hgrc",
     ];
     for path in paths.into_iter().chain(absolute.to_str()) {
         assert!(matches!(read(&roots, path), Err(FileError::Outside(_))), "{path}");
