@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, fs, io};
 
 use agentcore_types::names::{is_env_file, is_vcs_metadata};
@@ -47,14 +47,11 @@ impl Sources for Directories {
     }
 }
 
-/// Relative paths in a fixed order, less VCS metadata and all that is under `except`.
-pub(crate) fn regular_files(
-    root: &Path,
-    except: &Path,
-) -> impl Iterator<Item = io::Result<PathBuf>> {
+/// Relative paths, less VCS metadata and all that is under `except`.
+fn regular_files(root: &Path, except: &Path) -> impl Iterator<Item = io::Result<PathBuf>> {
     let except = except.to_owned();
     let mut walk = ignore::WalkBuilder::new(root);
-    walk.standard_filters(false).sort_by_file_name(Ord::cmp);
+    walk.standard_filters(false);
     walk.filter_entry(move |entry| entry.path() != except && !is_vcs_metadata(entry.file_name()));
     walk.build().filter_map(move |entry| match entry {
         Ok(entry) if entry.file_type()?.is_file() => {
@@ -67,14 +64,30 @@ pub(crate) fn regular_files(
 
 /// Removes each link below `root` that does not end at something below `root`, which is canonical.
 pub(crate) fn remove_outward_links(root: &Path) -> io::Result<()> {
-    for entry in ignore::WalkBuilder::new(root).standard_filters(false).build() {
-        let entry = entry.map_err(io::Error::other)?;
+    visit_in_parallel(root, |entry| {
         let stays_inside = || entry.path().canonicalize().is_ok_and(|end| end.starts_with(root));
         if entry.path_is_symlink() && !stays_inside() {
             fs::remove_file(entry.path())?;
         }
-    }
-    Ok(())
+        Ok(())
+    })
+}
+
+/// Visits all that is below `root`, in no order. It goes on after an error, and gives the first.
+pub(crate) fn visit_in_parallel(
+    root: &Path,
+    visit: impl Fn(ignore::DirEntry) -> io::Result<()> + Sync,
+) -> io::Result<()> {
+    let failure = OnceLock::new();
+    ignore::WalkBuilder::new(root).standard_filters(false).build_parallel().run(|| {
+        Box::new(|entry| {
+            if let Err(error) = entry.map_err(io::Error::other).and_then(&visit) {
+                failure.get_or_init(|| error);
+            }
+            ignore::WalkState::Continue
+        })
+    });
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 /// `root/path`, unless it would leave `root`, pass a link or enter VCS metadata.

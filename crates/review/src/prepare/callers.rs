@@ -1,14 +1,15 @@
 //! Lines that seem to call a changed function, found by name in one pass over the checkout.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
-use std::sync::LazyLock;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use regex::Regex;
 
 use crate::patch::{Section, Status};
-use crate::sources::regular_files;
+use crate::sources::visit_in_parallel;
 use crate::{ContextItem, ContextKind};
 
 const MAX_FUNCTIONS: usize = 20;
@@ -30,6 +31,9 @@ static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("{keyword}|{typed}")).expect("the pattern is valid")
 });
 
+/// By path and number, so that the same ones are kept in whatever order the files are read.
+type Lines = BTreeMap<(PathBuf, usize), String>;
+
 pub(super) fn find(
     sections: &[&Section],
     checkout: &Path,
@@ -40,33 +44,46 @@ pub(super) fn find(
         return Vec::new();
     }
     let call = Regex::new(&format!(r"(?-u:\b)({}) ?\(", names.join("|"))).expect("names are words");
-    let mut callers: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for path in regular_files(checkout, Path::new("")).flatten() {
-        let (full, path) = (checkout.join(&path), path.to_string_lossy());
-        if generated.contains_key(&*path)
-            || !full.metadata().is_ok_and(|m| m.len() <= MAX_FILE_BYTES)
-        {
-            continue;
+    let callers = Mutex::new(BTreeMap::<String, Lines>::new());
+    // What cannot be read has no callers to show.
+    let _ = visit_in_parallel(checkout, |entry| {
+        let path = entry.path().strip_prefix(checkout).unwrap_or(entry.path());
+        let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
+        if !is_file || generated.contains_key(&*path.to_string_lossy()) {
+            return Ok(());
         }
-        let Some(text) = fs::read_to_string(full).ok().filter(|text| call.is_match(text)) else {
-            continue;
-        };
-        for (line, number) in text.lines().zip(1..).filter(|(line, _)| line.len() <= MAX_LINE_BYTES)
-        {
-            let Some(name) = call.captures(line).map(|call| call[1].to_owned()) else { continue };
-            if defined_in(line) != Some(&name) {
-                let lines = callers.entry(name).or_default();
-                if lines.len() < MAX_LINES {
-                    lines.push(format!("{path}:{number}: {}\n", line.trim()));
-                }
+        let file = File::open(entry.path())?;
+        if file.metadata()?.len() > MAX_FILE_BYTES {
+            return Ok(());
+        }
+        for (name, number, line) in calls_in(&io::read_to_string(file)?, &call) {
+            let mut callers = callers.lock().unwrap_or_else(PoisonError::into_inner);
+            let lines = callers.entry(name.to_owned()).or_default();
+            lines.insert((path.to_owned(), number), line.trim().to_owned());
+            if lines.len() > MAX_LINES {
+                lines.pop_last();
             }
         }
-    }
-    let item = |(name, lines): (String, Vec<String>)| {
+        Ok(())
+    });
+    let item = |(name, lines): (String, Lines)| {
         let more = if lines.len() == MAX_LINES { "(there may be more)\n" } else { "" };
-        ContextItem { kind: ContextKind::Callers, name, content: lines.concat() + more }
+        let shown =
+            lines.iter().map(|((path, at), line)| format!("{}:{at}: {line}\n", path.display()));
+        ContextItem { kind: ContextKind::Callers, name, content: shown.collect::<String>() + more }
     };
-    callers.into_iter().map(item).collect()
+    callers.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().map(item).collect()
+}
+
+/// The name that a line calls, the line's number, and the line.
+fn calls_in<'a>(text: &'a str, call: &Regex) -> Vec<(&'a str, usize, &'a str)> {
+    if !call.is_match(text) {
+        return Vec::new();
+    }
+    let lines = text.lines().zip(1..).filter(|(line, _)| line.len() <= MAX_LINE_BYTES);
+    let calls =
+        lines.filter_map(|(line, at)| Some((call.captures(line)?.get(1)?.as_str(), at, line)));
+    calls.filter(|(name, _, line)| defined_in(line) != Some(name)).collect()
 }
 
 /// For each changed line, the last definition at or above it.
@@ -94,6 +111,21 @@ fn defined_in(line: &str) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn the_first_callers_by_path_are_kept() {
+        let checkout = tempfile::tempdir().unwrap();
+        for number in 10..70 {
+            let dir = checkout.path().join(number.to_string());
+            std::fs::create_dir(&dir).unwrap();
+            std::fs::write(dir.join("a.py"), "def total(items):\n  x = total(items)\n").unwrap();
+        }
+        let diff = "--- a/a.py\n+++ b/a.py\n@@ -1,2 +1,2 @@\n def total(items):\n-  x\n+  y\n";
+        let patch = crate::Patch::parse(diff).unwrap();
+        let found = super::find(&[&patch.sections()[0]], checkout.path(), &Default::default());
+        let lines: String = (10..50).map(|at| format!("{at}/a.py:2: x = total(items)\n")).collect();
+        assert_eq!((found.len(), &found[0].content), (1, &(lines + "(there may be more)\n")));
+    }
+
     #[test]
     fn definitions_are_told_from_calls() {
         for line in [
