@@ -11,7 +11,8 @@ use crate::fakes::{agentcore, output, program};
 fn main() {
     harness::isolated(|| {
         let bench = Bench::from_args("native");
-        let deltas = bench.scaled(100_000);
+        // A longer reply would be past the limit of 64 MiB.
+        let deltas = bench.scaled(100_000).min(500_000);
         let text = "abcd".repeat(deltas);
         let mut rig = Rig::new("native");
         rig.model = rig.model.keep_last(1);
