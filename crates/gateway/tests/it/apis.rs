@@ -91,8 +91,8 @@ async fn a_reply_that_ends_early_is_estimated_and_not_counted() {
 
 #[tokio::test]
 async fn a_replay_gives_the_same_bytes_with_the_upstream_gone() {
-    let directory = tempfile::tempdir().unwrap();
     for (api, path, _) in CALLS {
+        let directory = tempfile::tempdir().unwrap();
         let server = ScriptedServer::start([Reply::tool("edit", json!({"path": "é"}))]);
         let mut runs = Vec::new();
         for mode in [TapeMode::Record, TapeMode::Replay] {
