@@ -1,5 +1,7 @@
 //! The runner, the fake agent and the scripted model that all sessions share.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::path::PathBuf;
 
 use agentcore_agent::Runner;
@@ -21,6 +23,8 @@ pub(crate) struct Stage {
     pub(crate) rig: Rig,
     pub(crate) runner: Runner,
     pub(crate) disk: Disk,
+    /// It stays open, so that it is in every count alike.
+    _greeting: TcpStream,
 }
 
 impl Stage {
@@ -29,10 +33,14 @@ impl Stage {
         let mut rig = Rig::new("claude");
         agent(&Tether::new(&rig.project())).install(&rig.root().join("bin"))?;
         rig.model = model();
+        // The model's thread opens descriptors as it starts, which must not be counted as the sessions'.
+        let mut greeting = TcpStream::connect(rig.model.address())?;
+        greeting.write_all(b"GET / HTTP/1.1\r\nhost: model\r\n\r\n")?;
+        greeting.read_exact(&mut [0])?;
         rig.host.set("ANTHROPIC_BASE_URL", rig.model.url());
         let disk = PathBuf::from("disk").canonicalize()?;
         let runner = Runner::new(Store::new(disk.join("state")), rig.host.clone());
-        Ok(Self { rig, runner, disk: Disk::new(&disk) })
+        Ok(Self { rig, runner, disk: Disk::new(&disk), _greeting: greeting })
     }
 }
 
